@@ -1,0 +1,12 @@
+package harness
+
+import "syscall"
+
+// MaxrssUnitBytes is the unit of [syscall.Rusage.Maxrss].
+const MaxrssUnitBytes = 1024
+
+// ChildAttr returns attributes with which the kernel kills a child when its
+// parent dies.
+func ChildAttr() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+}
