@@ -1,0 +1,149 @@
+package exchange
+
+import (
+	"time"
+
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/selector"
+)
+
+// confirm takes in one row of the consumer's producer table.
+func (c *consumer) confirm(now time.Time, position frame.Position) error {
+	x := c.x
+	p := x.producers[position.Incarnation]
+	if p == nil {
+		c.remember(position)
+		x.reap(now)
+		return nil
+	}
+	if p.row(c.index) == nil || position.Next > max(p.received, p.replayed) {
+		return frame.Errorf(frame.CodeMalformed, "the consumer confirmed %d batches of %s, which has not sent it that many", position.Next, p)
+	}
+	p.update(c, position)
+	c.advance(now)
+	x.reap(now)
+	return nil
+}
+
+// remember keeps the End of a producer that is not this daemon's, for whoever may
+// replace the consumer after that producer's own daemon has gone.
+func (c *consumer) remember(position frame.Position) {
+	x := c.x
+	if !position.Ended || position.Index >= selector.MaxKeyGroups || x.open() {
+		return
+	}
+	if local := x.byIndex[position.Index]; local != nil && local.id.Started >= position.Started {
+		return
+	}
+	old, ok := c.reported[position.Index]
+	if !ok {
+		f := x.footprint
+		f.reported++
+		if x.resize(f) != nil {
+			return // only before the declaration, which claims room for every row
+		}
+		if c.reported == nil {
+			c.reported = map[int]frame.Position{}
+		}
+	}
+	if !ok || position.Started >= old.Started {
+		c.reported[position.Index] = position
+	}
+	c.setEnded(position.Index, true)
+}
+
+func (c *consumer) forget(index int) {
+	if _, ok := c.reported[index]; ok {
+		delete(c.reported, index)
+		c.x.reported-- // the claim follows at the next resize
+	}
+}
+
+// update merges what c has confirmed into its row for p.
+func (p *producer) update(c *consumer, position frame.Position) {
+	r := p.row(c.index)
+	if position.Resolved > r.Resolved {
+		p.link.touch()
+	}
+	r.Merge(position)
+	if r.Ended && p.finished.Put(c.index, true) {
+		p.finishedBy++
+		p.consumersChanged = true
+		p.link.touch()
+		if !p.superseded {
+			c.setEnded(p.id.Index, true)
+		}
+	}
+}
+
+// finished reports whether c has confirmed the End of every producer wired to it.
+func (c *consumer) finished() bool {
+	if !c.x.declared() || c.x.open() {
+		return false
+	}
+	first, end := c.x.routing.Inputs(c.index)
+	return c.endedOf == end-first
+}
+
+func (c *consumer) setEnded(index int, ended bool) {
+	x := c.x
+	if !x.declared() || x.open() {
+		return
+	}
+	was := c.finished()
+	if first, end := x.routing.Inputs(c.index); index < first || index >= end || !c.ended.Put(index, ended) {
+		return
+	}
+	if ended {
+		c.endedOf++
+	} else {
+		c.endedOf--
+	}
+	if was {
+		x.finished--
+	} else if c.finished() {
+		x.finished++
+	}
+}
+
+// advance moves the head of c's log past every run that it has confirmed. That frees
+// segments, and with a batch's last run, credit and the producer's copy.
+func (c *consumer) advance(now time.Time) {
+	if c.link != nil && c.link.body > 0 {
+		return // a frame is being written from these segments; sent calls again
+	}
+	var p *producer
+	for c.unconfirmedRuns > 0 && !c.x.over {
+		run := c.runAt(0)
+		if p == nil || p.id.Incarnation != run.Incarnation {
+			p = c.x.producers[run.Incarnation]
+		}
+		if run.Seq >= p.rows[c.index-p.first].Next {
+			return
+		}
+		c.view.Confirm(frame.RunHeaderBytes + run.Length)
+		c.unconfirmedRuns--
+		c.confirmed += uint64(run.Count)
+		c.progressAt = now
+		b := p.inflight.At(int(run.Seq - p.confirmed))
+		if b.runs--; b.runs == 0 {
+			p.release(now)
+		}
+	}
+}
+
+// release lets go of the oldest batches, as far as all their runs are confirmed.
+func (p *producer) release(now time.Time) {
+	account := &p.seat.account
+	for p.inflight.Len() > 0 && p.inflight.At(0).runs == 0 {
+		account.Free(int(p.inflight.Pop().bytes))
+		p.confirmed++
+	}
+	p.x.gate.Settle(account)
+	p.x.offerReserve()
+	p.link.touch()
+	if p.superseded {
+		p.x.byIndex[p.id.Index].link.touch() // the seat's credit is now its successor's
+	}
+	p.retire(now)
+}
