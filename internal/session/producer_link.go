@@ -1,0 +1,171 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/shuffled-dev/shuffled/credit"
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/buffers"
+)
+
+// maxWriteBytes ends a write, so that its blocks can be reused before the next is done.
+const maxWriteBytes = 512 << 10
+
+func (p *Producer) hello() frame.Hello {
+	h := p.greeting
+	h.Position.Next, h.Sent, h.Finished = p.confirmed, p.sent, p.roster.finished
+	return h
+}
+
+func (p *Producer) welcome(_ time.Time, w frame.Welcome) error {
+	if w.Next < p.confirmed || w.Next > p.sent {
+		return frame.Errorf(frame.CodeMalformed, "the daemon asks for batch %d, and this producer holds %d to %d", w.Next, p.confirmed, p.sent)
+	}
+	p.next, p.window, p.roster.known = w.Next, credit.Window{}, false
+	return nil
+}
+
+func (p *Producer) receive(now time.Time, t frame.Type, payload *buffers.Buffer) (kept bool, err error) {
+	switch t {
+	case frame.TypeCredit:
+		var n uint64
+		err = frame.ParseNumbers(payload.B, &n)
+		p.window.Grant(n)
+	case frame.TypeConfirmed:
+		var batches, resolved uint64
+		if err = frame.ParseNumbers(payload.B, &batches, &resolved); err == nil {
+			err = p.confirm(now, batches, resolved)
+		}
+	case frame.TypeConsumers:
+		var c frame.Consumers
+		if c, err = frame.ParseConsumers(payload.B); err == nil {
+			p.review(now, c)
+		}
+	default:
+		err = unexpected(t)
+	}
+	if p.stuck {
+		p.wake()
+	}
+	return false, err
+}
+
+func (p *Producer) confirm(now time.Time, batches, resolved uint64) error {
+	if batches > p.next {
+		return frame.Errorf(frame.CodeMalformed, "the daemon confirmed %d batches, and was sent %d", batches, p.next)
+	}
+	position := &p.greeting.Position
+	for ; p.confirmed < batches; p.confirmed++ {
+		b := p.batches.Pop()
+		p.confirmedRecords += uint64(b.count)
+		if b.kind != frame.KindRecords {
+			applyEvent(position, b.kind, b.frame[prefixBytes:])
+		}
+		p.progressAt = now
+	}
+	position.Resolved = max(position.Resolved, resolved)
+	p.recycle(p.inUse)
+	p.notify()
+	return nil
+}
+
+// review takes in who is connected and who has confirmed the End.
+func (p *Producer) review(now time.Time, c frame.Consumers) {
+	if !p.endSent() {
+		c.Finished = nil
+	}
+	if !p.roster.update(now, c) {
+		return
+	}
+	p.queued = frame.Append(p.queued, frame.TypeDone, p.roster.finished)
+	p.wake()
+	if p.roster.allFinished() {
+		p.succeed()
+		p.leave(now, nil) // the daemon answers the last Done
+	}
+}
+
+func (p *Producer) endSent() bool { return p.ended && p.sent == p.sealed() }
+
+func (p *Producer) succeed() {
+	p.succeeded = p.err == nil
+	p.notify()
+}
+
+func (p *Producer) output(_ time.Time, dst [][]byte) [][]byte {
+	p.written()
+	if p.err != nil || p.succeeded {
+		return dst
+	}
+	first, checksum := p.next, p.features&frame.FeatureChecksum != 0
+	for n := 0; n < maxWriteBytes && p.affordNext(); p.next++ {
+		f := p.at(p.next).frame
+		frame.Seal(f, frame.TypeBatch, checksum)
+		dst, n = appendJoined(dst, f), n+len(f)
+	}
+	if p.next > first {
+		p.inUse, p.sent = first, max(p.sent, p.next)
+	}
+	return dst
+}
+
+// appendJoined appends f to dst, as part of the last slice if it follows it in memory.
+func appendJoined(dst [][]byte, f []byte) [][]byte {
+	if n := len(dst); n > 0 {
+		if last := dst[n-1]; len(last) < cap(last) && &last[:len(last)+1][len(last)] == &f[0] {
+			dst[n-1] = last[:len(last)+len(f)]
+			return dst
+		}
+	}
+	return append(dst, f)
+}
+
+// written notes that the driver has let go of the last output.
+func (p *Producer) written() {
+	wasInUse := p.inUse
+	p.inUse = math.MaxUint64
+	if wasInUse < p.confirmed {
+		p.recycle(p.inUse)
+		p.notify()
+	}
+}
+
+// affordNext spends the credit for the next batch, sealing it if it is still open. If
+// it cannot go yet, it stays open and goes on filling.
+func (p *Producer) affordNext() bool {
+	var next batch
+	switch p.stuck = false; {
+	case p.next < p.sealed():
+		next = *p.at(p.next)
+	case p.count > 0:
+		next = batch{cost: p.openCost(), after: p.barrier}
+	default:
+		return false
+	}
+	if p.stuck = next.after > p.greeting.Position.Resolved; p.stuck {
+		return false
+	}
+	if p.stuck = !p.window.Spend(next.cost); p.stuck {
+		if p.window.Announce() {
+			p.sendNumbers(frame.TypeBacklog, uint64(next.cost), uint64(next.cost+p.held))
+		}
+		return false
+	}
+	if p.next == p.sealed() {
+		p.sealRecords()
+	}
+	return true
+}
+
+func (p *Producer) down(_ time.Time, why error, _ bool) {
+	p.written()
+	switch {
+	case errors.Is(why, frame.CodeFinished) && p.endSent():
+		p.succeed()
+	case Final(why):
+		p.fail(p.inDoubt(fmt.Errorf("daemon at %s: %w", p.Addr, why)))
+	}
+}
