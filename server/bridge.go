@@ -1,0 +1,134 @@
+package server
+
+import (
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/stream"
+)
+
+const (
+	bulkCopyBytes    = 64 << 10 // in the direction of the records
+	controlCopyBytes = 2 << 10
+	bridgeBytes      = bulkCopyBytes + controlCopyBytes + 32<<10 // and two goroutines
+	tlsBytes         = 96 << 10
+)
+
+// enroll gives a connection to its loop. A plain one goes as it is. TLS and compression
+// would stall a loop, so goroutines remove them, and the loop gets the plain end of a
+// socket pair. enroll closes raw if it fails.
+func (s *Server) enroll(raw, conn net.Conn, hello frame.Hello) error {
+	l := s.loopFor(hello.Exchange)
+	c := &socket{hello: hello, layerBytes: stream.CodecBytes(hello.Features), onClose: func() { s.connections.Add(-1) }}
+	stream.Widen(raw)
+	if conn != raw {
+		c.layerBytes += tlsBytes
+	}
+	if c.layerBytes == 0 {
+		return l.enroll(raw, c)
+	}
+	c.layerBytes += bridgeBytes
+	c.onClose = func() {
+		s.connections.Add(-1)
+		_ = raw.SetWriteDeadline(time.Now().Add(time.Second)) // a client that has stopped reading must not keep the bridge
+	}
+	inner, outer, err := socketPair()
+	if err != nil {
+		c.onClose()
+	} else if err = l.enroll(inner, c); err != nil {
+		outer.Close()
+	}
+	if err != nil {
+		raw.Close()
+		return err
+	}
+	s.bridges.Go(func() { bridge(raw, conn, outer, hello) })
+	return nil
+}
+
+func socketPair() (a, b net.Conn, err error) {
+	syscall.ForkLock.RLock() // an embedding program's children must not inherit these
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err == nil {
+		syscall.CloseOnExec(fds[0])
+		syscall.CloseOnExec(fds[1])
+	}
+	syscall.ForkLock.RUnlock()
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	first, second := os.NewFile(uintptr(fds[0]), "pair"), os.NewFile(uintptr(fds[1]), "pair")
+	defer first.Close()
+	defer second.Close()
+	if a, err = net.FileConn(first); err != nil {
+		return nil, nil, err
+	}
+	if b, err = net.FileConn(second); err != nil {
+		a.Close()
+		return nil, nil, err
+	}
+	return a, b, nil
+}
+
+// bridge copies both ways between the client and the loop, until either hangs up.
+func bridge(raw, client, loop net.Conn, hello frame.Hello) {
+	defer raw.Close()
+	defer loop.Close()
+	// The loop's answer goes out uncompressed. Only a Welcome means that the memory for
+	// the rest has been claimed.
+	if !passWelcome(client, loop) {
+		return
+	}
+	inFeatures, outFeatures, inBytes, outBytes := hello.Features, frame.Features(0), bulkCopyBytes, controlCopyBytes
+	if hello.Consumer {
+		inFeatures, outFeatures, inBytes, outBytes = outFeatures, inFeatures, outBytes, inBytes
+	}
+	var inbound sync.WaitGroup
+	inbound.Go(func() {
+		if from, err := stream.Decompress(client, inFeatures); err == nil {
+			pump(loop, from, inBytes, func() error { return nil })
+		}
+		// The loop sees the end and closes its side, which ends the other direction.
+		_ = loop.(*net.UnixConn).CloseWrite()
+	})
+	if compressor, err := stream.Compress(client, outFeatures); err == nil && compressor != nil {
+		pump(compressor, loop, outBytes, compressor.Flush)
+	} else if err == nil {
+		pump(client, loop, outBytes, func() error { return nil })
+	}
+	raw.Close()
+	loop.Close()
+	inbound.Wait()
+}
+
+func passWelcome(client, loop net.Conn) bool {
+	answer := make([]byte, frame.HeaderBytes)
+	if _, err := io.ReadFull(loop, answer); err != nil {
+		return false
+	}
+	h, err := frame.ParseHeader(answer, frame.MaxControlBytes)
+	if err != nil {
+		return false
+	}
+	answer = append(answer, make([]byte, h.Length)...)
+	if _, err = io.ReadFull(loop, answer[frame.HeaderBytes:]); err == nil {
+		_, err = client.Write(answer)
+	}
+	return err == nil && h.Type == frame.TypeWelcome
+}
+
+// pump copies until either side fails, and flushes after every write.
+func pump(to io.Writer, from io.Reader, bufferBytes int, flush func() error) {
+	buffer := make([]byte, bufferBytes)
+	for {
+		n, readErr := from.Read(buffer)
+		if _, err := to.Write(buffer[:n]); err != nil || flush() != nil || readErr != nil {
+			return
+		}
+	}
+}

@@ -1,0 +1,187 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/panjf2000/gnet/v2"
+	"github.com/rs/zerolog"
+
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/exchange"
+)
+
+const (
+	readBufferBytes = 1 << 20
+	// A read shorter than this is a trickle, and is answered without waiting for the
+	// end of the round.
+	trickleBytes = 4 << 10
+)
+
+// loop is one gnet event loop and the hub that it owns. It only moves bytes and time.
+// Each loop is a gnet client of its own, which is how a connection can be given to the
+// loop of its exchange.
+type loop struct {
+	gnet.BuiltinEventEngine
+	hub    *exchange.Hub
+	engine *gnet.Client
+	anchor net.Conn // gnet names a loop only through a connection on it
+
+	mu     sync.RWMutex
+	events gnet.EventLoop // nil once stopped
+
+	flushTask      gnet.Runnable
+	flushScheduled bool
+	flushTimer     *time.Timer
+	tickTimer      *time.Timer
+	tickEvery      time.Duration
+	vectors        vectors
+}
+
+func startLoop(shared *exchange.Shared) (*loop, error) {
+	l := &loop{hub: exchange.NewHub(shared), tickEvery: time.Hour}
+	l.flushTask = task(func() { l.flushScheduled = false; l.flush(time.Now()) })
+	tick := task(l.tick)
+	l.flushTimer = time.AfterFunc(time.Hour, func() { l.execute(l.flushTask) })
+	l.tickTimer = time.AfterFunc(time.Hour, func() { l.execute(tick) })
+
+	var err error
+	l.engine, err = gnet.NewClient(l, gnet.WithNumEventLoop(1), gnet.WithReadBufferCap(readBufferBytes), gnet.WithLogger(gnetLog{shared.Log}))
+	if err == nil {
+		err = l.engine.Start()
+	}
+	if err != nil {
+		return nil, err
+	}
+	inner, outer, err := socketPair()
+	if err != nil {
+		return nil, errors.Join(err, l.engine.Stop())
+	}
+	c, err := l.engine.Enroll(inner)
+	if err != nil {
+		return nil, errors.Join(err, outer.Close(), l.engine.Stop())
+	}
+	l.anchor, l.events = outer, c.EventLoop()
+	return l, nil
+}
+
+func task(f func()) gnet.Runnable {
+	return gnet.RunnableFunc(func(context.Context) error { f(); return nil })
+}
+
+// execute queues r on the loop, from any goroutine, unless the loop has stopped.
+func (l *loop) execute(r gnet.Runnable) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.events != nil && l.events.Execute(context.Background(), r) == nil
+}
+
+// call runs f on the loop and waits for it.
+func (l *loop) call(f func()) bool {
+	done := make(chan struct{})
+	if !l.execute(task(func() { f(); close(done) })) {
+		return false
+	}
+	<-done
+	return true
+}
+
+func (l *loop) stop() {
+	l.mu.Lock()
+	events := l.events
+	l.events = nil
+	l.mu.Unlock()
+	done := make(chan struct{})
+	if events.Execute(context.Background(), task(func() { l.hub.Close(time.Now()); close(done) })) == nil {
+		<-done
+	}
+	if err := l.engine.Stop(); err != nil {
+		l.hub.Log.Error().Err(err).Msg("an event loop did not stop cleanly")
+	}
+	l.flushTimer.Stop()
+	l.tickTimer.Stop()
+	l.anchor.Close()
+}
+
+// enroll takes over conn, even when it fails.
+func (l *loop) enroll(conn net.Conn, s *socket) error {
+	s.loop = l
+	_, err := l.engine.EnrollContext(conn, s)
+	if err == nil && s.conn == nil {
+		err = errors.New("the event loop did not accept the descriptor")
+	}
+	if err != nil {
+		s.onClose()
+	}
+	return err
+}
+
+func (l *loop) OnOpen(c gnet.Conn) ([]byte, gnet.Action) {
+	if s, ok := c.Context().(*socket); ok {
+		s.conn, s.fd = c, c.Fd()
+		s.link = l.hub.Attach(time.Now(), s, s.hello, s.layerBytes)
+		if every := exchange.TickFor(s.hello.Timeout); every < l.tickEvery {
+			l.tickEvery = every
+			l.tickTimer.Reset(every)
+		}
+		s.hello = frame.Hello{}
+		l.scheduleFlush()
+	}
+	return nil, gnet.None
+}
+
+func (l *loop) OnTraffic(c gnet.Conn) gnet.Action {
+	// Taking everything is what keeps this a view of the read buffer: gnet copies once a
+	// single byte has been left over.
+	b, _ := c.Next(-1)
+	now := time.Now()
+	c.Context().(*socket).link.Receive(now, b)
+	if len(b) < trickleBytes && !l.flushScheduled {
+		l.flush(now)
+	} else {
+		l.scheduleFlush()
+	}
+	return gnet.None
+}
+
+func (l *loop) OnClose(c gnet.Conn, _ error) gnet.Action {
+	if s, ok := c.Context().(*socket); ok {
+		s.release()
+		s.link.Closed(time.Now())
+		s.onClose()
+		l.scheduleFlush()
+	}
+	return gnet.None
+}
+
+// scheduleFlush arranges one flush after this round of reads.
+func (l *loop) scheduleFlush() {
+	if !l.flushScheduled && l.hub.Dirty() {
+		l.flushScheduled = l.execute(l.flushTask)
+	}
+}
+
+func (l *loop) flush(now time.Time) {
+	if again := l.hub.Flush(now); again > 0 {
+		l.flushTimer.Reset(again)
+	}
+}
+
+func (l *loop) tick() {
+	now := time.Now()
+	l.tickEvery = l.hub.Tick(now)
+	l.tickTimer.Reset(l.tickEvery)
+	l.flush(now)
+}
+
+// gnetLog keeps gnet's messages off standard output.
+type gnetLog struct{ to zerolog.Logger }
+
+func (g gnetLog) Debugf(format string, args ...any) { g.to.Trace().Msgf(format, args...) }
+func (g gnetLog) Infof(format string, args ...any)  { g.to.Debug().Msgf(format, args...) }
+func (g gnetLog) Warnf(format string, args ...any)  { g.to.Warn().Msgf(format, args...) }
+func (g gnetLog) Errorf(format string, args ...any) { g.to.Error().Msgf(format, args...) }
+func (g gnetLog) Fatalf(format string, args ...any) { g.to.Error().Msgf(format, args...) }
