@@ -1,0 +1,256 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"time"
+
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/rules"
+	"github.com/shuffled-dev/shuffled/internal/session"
+	"github.com/shuffled-dev/shuffled/internal/stream"
+)
+
+// ConsumerConfig describes a consumer. Only Exchange is required.
+type ConsumerConfig struct {
+	// Addrs are the daemons that the exchange's producers use, each host:port or
+	// unix:PATH. A host name stands for all its addresses, and is looked up again every
+	// few seconds. The default is 127.0.0.1:7337.
+	Addrs []string
+	// Exchange is the exchange's name.
+	Exchange string
+	// Index is this consumer's place among the exchange's consumers, from 0. A new
+	// consumer takes it over from any earlier one, with all that was not confirmed.
+	Index int
+
+	// ManualConfirm leaves confirmation to [Consumer.Confirm]. By default, asking for
+	// more confirms what was handed out before.
+	ManualConfirm bool
+	// OnEvent, if set, is called from within Next, NextBatch and Records, between the
+	// records that came before the event and those after. It may call Confirm. If it
+	// returns an error, the consumer fails with it.
+	OnEvent func(Event) error
+
+	Options
+}
+
+// Record is a record as a consumer gets it. Key and Value are views of the consumer's
+// buffer, valid until the application asks for more: copy what you keep.
+type Record struct {
+	Key, Value []byte
+	// Producer is the sender's index.
+	Producer int
+	// Redelivered says that an earlier consumer of this index may have seen the record.
+	Redelivered bool
+}
+
+// Consumer reads one channel of an exchange. It must be closed. It belongs to one
+// goroutine at a time, except for WaitingFor; to interrupt a read, end its context.
+type Consumer struct {
+	run     session.Delivery // Records and Count are what is left of it
+	undone  int              // 1 if the last call handed out one record, and none has followed
+	batch   []Record
+	onEvent func(Event) error
+
+	m    monitor
+	core *session.Consumer
+}
+
+// NewConsumer checks c and returns at once. It connects in the background, so a
+// daemon's refusal comes from the first read.
+func NewConsumer(c ConsumerConfig) (*Consumer, error) {
+	now := time.Now()
+	hello, err := c.hello(now, c.Exchange, c.Index)
+	if err != nil {
+		return nil, err
+	}
+	hello.Consumer, hello.Manual = true, c.ManualConfirm
+	if err := rules.CheckHello(hello); err != nil {
+		return nil, err
+	}
+	if len(c.Addrs) == 0 {
+		c.Addrs = []string{stream.DefaultAddr}
+	}
+	for _, addr := range c.Addrs {
+		if _, _, err := stream.SplitAddr(addr); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+		}
+	}
+	consumer := &Consumer{onEvent: c.OnEvent}
+	m := &consumer.m
+	m.init()
+	core := session.NewConsumer(now, hello, cmp.Or(c.BufferBytes, defaultBufferBytes), m.notify)
+	consumer.core = core
+	discover(m, core, c.Addrs, c.Options, hello.Timeout)
+	m.workers.Go(func() {
+		m.keepTime(func(now time.Time) (time.Duration, bool) { return core.Tick(now), !core.Gone() })
+	})
+	return consumer, nil
+}
+
+// Next returns the next record, waiting for one for as long as ctx allows. When every
+// producer has closed and all is read, it returns io.EOF. After ErrConfirmNeeded or
+// ctx's error the consumer can go on; any other error is final.
+func (c *Consumer) Next(ctx context.Context) (Record, error) {
+	if c.run.Count == 0 {
+		if err := c.nextRun(ctx); err != nil {
+			return Record{}, err
+		}
+	}
+	c.undone = 1
+	var r Record
+	if !c.take(&r) {
+		return Record{}, c.malformed()
+	}
+	return r, nil
+}
+
+// take moves the first record of the run to r.
+func (c *Consumer) take(r *Record) bool {
+	b := c.run.Records
+	key, value, end := frame.ParseRecord(b)
+	if end == 0 {
+		return false
+	}
+	r.Key, r.Value, r.Producer, r.Redelivered = b[key:value:value], b[value:end:end], c.run.Producer, c.run.Redelivered
+	c.run.Records = b[end:]
+	c.run.Count--
+	return true
+}
+
+func (c *Consumer) malformed() error {
+	return c.fail(frame.Errorf(frame.CodeMalformed, "the daemon sent a run that ends inside a record"))
+}
+
+func (c *Consumer) fail(err error) error {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	c.run.Count = 0
+	c.core.Fail(time.Now(), err)
+	return err
+}
+
+// maxBatch keeps a batch's records in the processor's first cache.
+const maxBatch = 256
+
+// NextBatch is like Next, but returns at least one record and as many more as are at
+// hand. The slice and its views are valid until the application asks for more, which
+// confirms the batch as a whole. It is the fastest way to read.
+func (c *Consumer) NextBatch(ctx context.Context) ([]Record, error) {
+	c.undone = 0
+	if c.run.Count == 0 {
+		if err := c.nextRun(ctx); err != nil {
+			return nil, err
+		}
+	}
+	c.m.mu.Lock()
+	c.core.Settle(c.run.Count)
+	n, ok := 0, true
+	for ; ok && n < maxBatch && (c.run.Count > 0 || c.core.More(&c.run)); n++ {
+		if n == len(c.batch) {
+			c.batch = append(c.batch, Record{})
+		}
+		ok = c.take(&c.batch[n])
+	}
+	c.m.mu.Unlock()
+	if !ok {
+		return nil, c.malformed()
+	}
+	return c.batch[:n:n], nil
+}
+
+// Records yields what Next returns, until the end of input or a final error, or until
+// ctx's. After ErrConfirmNeeded it goes on.
+func (c *Consumer) Records(ctx context.Context) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		for {
+			r, err := c.Next(ctx)
+			if err == io.EOF || !yield(r, err) || err != nil && !errors.Is(err, ErrConfirmNeeded) {
+				return
+			}
+		}
+	}
+}
+
+// nextRun waits for a run of records, and passes on the events that come first.
+func (c *Consumer) nextRun(ctx context.Context) error {
+	c.undone = 0
+	for {
+		if err := c.nextDelivery(ctx); err != nil || c.run.Count > 0 {
+			return err
+		}
+		if c.onEvent != nil {
+			if err := c.onEvent(publicEvent(c.run.Event)); err != nil {
+				return c.fail(err)
+			}
+		}
+	}
+}
+
+func (c *Consumer) nextDelivery(ctx context.Context) error {
+	err := ctx.Err()
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	for err == nil {
+		if err = c.core.Next(time.Now, &c.run); err != session.ErrEmpty { //nolint:errorlint // never wrapped, and this is a hot path
+			return err
+		}
+		err = c.m.wait(ctx)
+	}
+	return err
+}
+
+// Confirm tells producers that every record handed out so far is consumed, so that
+// they may forget it. It does not wait. If this consumer dies before the word gets out,
+// its replacement is given those records again.
+func (c *Consumer) Confirm() {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	c.undone = 0
+	c.core.Confirm(c.run.Count)
+}
+
+// Schema returns the exchange's, waiting for a producer to declare it.
+func (c *Consumer) Schema(ctx context.Context) (string, error) {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	for {
+		if schema, known := c.core.Schema(); known {
+			return schema, nil
+		}
+		if err := cmp.Or(c.core.Err(), c.m.life.Err()); err != nil {
+			return "", err
+		}
+		if err := c.m.wait(ctx); err != nil {
+			return "", err
+		}
+	}
+}
+
+// Close leaves the exchange. It does not confirm the last record or batch handed out,
+// so it is safe to defer: a replacement gets what may not have been handled. It waits
+// for earlier confirmations to get out, normally for one round trip.
+func (c *Consumer) Close() {
+	c.m.mu.Lock()
+	if c.undone > 0 {
+		c.core.Settle(c.run.Count + c.undone)
+	}
+	c.run.Count, c.undone = 0, 0
+	for c.core.Close(time.Now()); !c.core.Gone(); c.core.Close(time.Now()) {
+		_ = c.m.wait(context.Background()) // the session bounds this, by Timeout
+	}
+	c.m.mu.Unlock()
+	c.m.shutDown()
+}
+
+// WaitingFor says who is absent, such as "producer 1" or a daemon and the last error,
+// for a message to a person. It is empty when nobody is.
+func (c *Consumer) WaitingFor() string {
+	c.m.mu.Lock()
+	defer c.m.mu.Unlock()
+	return c.core.WaitingFor()
+}

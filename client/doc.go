@@ -1,0 +1,12 @@
+// Package client sends records to a shuffled daemon and reads them from it.
+//
+// A [Producer] declares an exchange and sends it records. The daemon routes each to
+// one of the exchange's consumers, or to all, and a [Consumer] reads its share.
+// Producers, consumers and the daemon may start in any order.
+//
+// Records from one producer to one consumer arrive in order. A producer keeps each
+// record until its consumers have confirmed it, and both sides reconnect by
+// themselves, so a cut link or a restarted daemon loses nothing and repeats nothing.
+// A slow consumer makes [Producer.Send] wait; no memory grows. docs/guarantees.md
+// lists every fault and its outcome.
+package client

@@ -1,0 +1,36 @@
+package client
+
+import (
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/session"
+)
+
+// Errors to match with errors.Is. The error itself says who, why and what to change.
+var (
+	// ErrInvalid is a setting, an index, a key or a barrier id that makes no sense.
+	ErrInvalid error = frame.CodeInvalid
+	// ErrTooLarge is a record over the exchange's limit. The producer can go on.
+	ErrTooLarge error = frame.CodeTooLarge
+	// ErrConflict is two declarations that differ, or two producers on one index.
+	ErrConflict error = frame.CodeConflict
+	// ErrNoMemory means that the daemon's budget cannot admit the exchange or client.
+	ErrNoMemory error = frame.CodeNoMemory
+	// ErrLimit means that the daemon has too many connections or exchanges.
+	ErrLimit error = frame.CodeLimit
+	// ErrUnauthorized is a wrong token or certificate, or TLS on one end only.
+	ErrUnauthorized error = frame.CodeUnauthorized
+	// ErrFenced means that a later client has taken this one's index.
+	ErrFenced error = frame.CodeFenced
+	// ErrProducerLost means that a producer aborted, or vanished before its end.
+	ErrProducerLost error = frame.CodeProducerLost
+	// ErrConsumerLost means that a consumer left with records unconfirmed, and nobody
+	// replaced it in time.
+	ErrConsumerLost error = frame.CodeConsumerLost
+	// ErrUnavailable means that no daemon could be reached for the grace period.
+	ErrUnavailable = session.ErrUnavailable
+	// ErrClosed is the result of using a client after Close or Abort.
+	ErrClosed = session.ErrClosed
+	// ErrConfirmNeeded is no failure. With ManualConfirm, it says that producers can
+	// send no more until the application calls [Consumer.Confirm].
+	ErrConfirmNeeded = session.ErrConfirmNeeded
+)

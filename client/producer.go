@@ -1,0 +1,243 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/rules"
+	"github.com/shuffled-dev/shuffled/internal/session"
+	"github.com/shuffled-dev/shuffled/internal/stream"
+	"github.com/shuffled-dev/shuffled/selector"
+)
+
+// ProducerConfig describes a producer and declares its exchange. Only Exchange and
+// Consumers are required. Every producer of an exchange must give the same values for
+// Consumers through Schema.
+type ProducerConfig struct {
+	// Addr is the daemon's host:port or unix:PATH. The default is 127.0.0.1:7337.
+	Addr string
+	// Exchange is the exchange's name, in up to 255 bytes.
+	Exchange string
+	// Index is this producer's place among the exchange's producers, from 0. In an open
+	// exchange it is only a tag, and need not be unique.
+	Index int
+
+	// Consumers is the number of consumers, up to 32768.
+	Consumers int
+	// Producers is the number of producers. Consumers reach the end of their input when
+	// all have closed. The default is 1.
+	Producers int
+	// Open declares no number of producers: they come and go, and input never ends.
+	Open bool
+	// Partitioner picks each record's consumer. The default is selector.Hash.
+	Partitioner selector.Partitioner
+	// KeyType says how keys are hashed. The default is selector.String.
+	KeyType selector.KeyType
+	// KeyGroups is Flink's max parallelism. The default is 32768; see selector.Config.
+	KeyGroups int
+	// MaxRecordBytes bounds a key plus its value, up to 64 MiB. The default is 1 MiB.
+	// The daemon reserves twice this much for the exchange.
+	MaxRecordBytes int
+	// Unbounded lets the exchange borrow all the memory that the daemon can lend
+	// (Flink's PIPELINED), instead of a share set by its size (PIPELINED_BOUNDED).
+	Unbounded bool
+	// Schema is any text up to 64 KiB, such as a CSV header, for [Consumer.Schema].
+	Schema string
+
+	// Partition, if set, makes the partitioner selector.Custom. It returns a consumer's
+	// index, from 0 to consumers-1, and is called once for each Send.
+	Partition func(key []byte, consumers int) int
+	// Replace takes Index over from an earlier producer that did not finish. Consumers
+	// are told, since what it delivered stays delivered and this one may repeat it.
+	Replace bool
+
+	Options
+}
+
+func (c ProducerConfig) hello(now time.Time) (frame.Hello, error) {
+	h, err := c.Options.hello(now, c.Exchange, c.Index)
+	if err != nil {
+		return h, err
+	}
+	if c.Partition != nil && c.Partitioner == selector.Hash {
+		c.Partitioner = selector.Custom
+	}
+	switch {
+	case (c.Partition != nil) != (c.Partitioner == selector.Custom):
+		return h, frame.Errorf(frame.CodeInvalid, "the custom partitioner needs a Partition function, and no other takes one; the partitioner is %v", c.Partitioner)
+	case c.Open && c.Producers != 0:
+		return h, frame.Errorf(frame.CodeInvalid, "an open exchange has no producer count: leave out Producers (%d) or Open", c.Producers)
+	case !c.Open:
+		c.Producers = cmp.Or(c.Producers, 1)
+	}
+	h.Position.Replace = c.Replace
+	h.Declaration = frame.Declaration{
+		Partitioner: uint8(c.Partitioner), KeyType: uint8(c.KeyType), Unbounded: c.Unbounded,
+		Producers: c.Producers, Consumers: c.Consumers, KeyGroups: cmp.Or(c.KeyGroups, selector.MaxKeyGroups),
+		MaxRecord: cmp.Or(c.MaxRecordBytes, 1<<20), Schema: c.Schema,
+	}
+	if err := rules.CheckHello(h); err != nil {
+		return h, err
+	}
+	return h, nil
+}
+
+// Producer sends records to one exchange. It is safe for concurrent use, and must be
+// ended with Close or Abort.
+type Producer struct {
+	m         monitor
+	core      *session.Producer
+	partition func(key []byte, consumers int) int
+	consumers int
+}
+
+// NewProducer checks c and returns at once. It connects in the background, so a
+// daemon's refusal comes from a later call, at the latest from Flush or Close.
+func NewProducer(c ProducerConfig) (*Producer, error) {
+	now := time.Now()
+	hello, err := c.hello(now)
+	if err != nil {
+		return nil, err
+	}
+	addr := cmp.Or(c.Addr, stream.DefaultAddr)
+	if _, _, err := stream.SplitAddr(addr); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	p := &Producer{partition: c.Partition, consumers: c.Consumers}
+	p.m.init()
+	bufferBytes := cmp.Or(c.BufferBytes, min(max(defaultBufferBytes, c.Consumers*32<<10), 16<<20))
+	p.core = session.NewProducer(now, addr, hello, bufferBytes, p.m.notify)
+
+	p.m.mu.Lock()
+	defer p.m.mu.Unlock()
+	(&link{monitor: &p.m, dialer: newDialer(c.Options, hello.Timeout, addr), core: &p.core.Link}).start()
+	p.m.workers.Go(func() {
+		p.m.keepTime(func(now time.Time) (time.Duration, bool) { return p.core.Tick(now), !p.core.Retired() })
+	})
+	return p, nil
+}
+
+// Send copies a record into the producer's buffer, from where it leaves as soon as the
+// link is free. Either part may be empty; an integer key is big-endian. Send waits only
+// while the buffer is full, and only then looks at ctx. If it returns an error, the
+// record was not sent.
+func (p *Producer) Send(ctx context.Context, key, value []byte) error {
+	channel := 0
+	if p.partition != nil {
+		channel = p.partition(key, p.consumers)
+	}
+	p.m.mu.Lock()
+	err := p.core.Append(channel, key, value)
+	for err != nil && p.retry(ctx, &err) {
+		err = p.core.Append(channel, key, value)
+	}
+	p.m.mu.Unlock()
+	return err
+}
+
+// retry waits if *err says that the buffer is full, and reports whether to try again.
+func (p *Producer) retry(ctx context.Context, err *error) bool {
+	if !errors.Is(*err, session.ErrFull) {
+		return false
+	}
+	*err = p.wait(ctx)
+	return *err == nil
+}
+
+func (p *Producer) wait(ctx context.Context) error {
+	p.core.Waiters++
+	defer func() { p.core.Waiters-- }()
+	return p.m.wait(ctx)
+}
+
+func (p *Producer) event(ctx context.Context, kind frame.Kind, value uint64) error {
+	p.m.mu.Lock()
+	defer p.m.mu.Unlock()
+	err := p.core.Event(kind, value)
+	for p.retry(ctx, &err) {
+		err = p.core.Event(kind, value)
+	}
+	return err
+}
+
+// Watermark promises that this producer's later records have times after t, in any
+// unit that the application likes. Each consumer sees the least over its producers.
+func (p *Producer) Watermark(ctx context.Context, t int64) error {
+	return p.event(ctx, frame.KindWatermark, uint64(t))
+}
+
+// Idle stops this producer from holding consumers' watermarks back.
+func (p *Producer) Idle(ctx context.Context) error { return p.event(ctx, frame.KindIdle, 0) }
+
+// Active undoes Idle. So does the next Send or Watermark.
+func (p *Producer) Active(ctx context.Context) error { return p.event(ctx, frame.KindActive, 0) }
+
+// Barrier marks a point that each consumer sees once, after all that its producers
+// sent before that id and before anything that they sent after. Ids increase from 1.
+// Later records stay in the buffer until every consumer has confirmed the barrier.
+func (p *Producer) Barrier(ctx context.Context, id uint64) error {
+	return p.event(ctx, frame.KindBarrier, id)
+}
+
+// Flush waits until consumers have confirmed every record sent so far. It is not
+// needed to make records leave. Like a pipe, it waits for consumers that have yet to
+// start, for as long as ctx allows.
+func (p *Producer) Flush(ctx context.Context) error {
+	p.m.mu.Lock()
+	defer p.m.mu.Unlock()
+	mark := p.core.Flush()
+	return p.await(ctx, func() bool { return p.core.Flushed(mark) })
+}
+
+func (p *Producer) await(ctx context.Context, done func() bool) error {
+	for p.core.Err() == nil && !done() {
+		if err := p.wait(ctx); err != nil {
+			return err
+		}
+	}
+	return p.core.Err()
+}
+
+// Close ends this producer's input, and returns nil only when consumers have confirmed
+// all of it. If ctx ends first, the producer is aborted. Close on a path that failed
+// would pass partial input off as complete: call Abort there.
+func (p *Producer) Close(ctx context.Context) error {
+	err := p.event(ctx, frame.KindEnd, 0)
+	if err == nil {
+		p.m.mu.Lock()
+		p.core.Flush()
+		err = p.await(ctx, p.core.Succeeded)
+		p.m.mu.Unlock()
+	}
+	p.Abort(err)
+	return err
+}
+
+// Abort gives up without an end of input, and drops what is unconfirmed. The exchange
+// fails for all its clients with ErrProducerLost and the reason, which may be nil; an
+// open exchange carries on. After Close it does nothing, so it can be deferred.
+func (p *Producer) Abort(reason error) {
+	text := "it was aborted"
+	if reason != nil {
+		text = reason.Error()
+	}
+	p.m.mu.Lock()
+	p.core.Abort(time.Now(), fmt.Errorf("%w: %s", ErrClosed, text), text)
+	for !p.core.Retired() {
+		_ = p.m.wait(context.Background()) // the session bounds this, at 2 seconds
+	}
+	p.m.mu.Unlock()
+	p.m.shutDown()
+}
+
+// WaitingFor says who is absent, such as "consumers 2, 3" or the daemon and the last
+// error, for a message to a person. It is empty when nobody is.
+func (p *Producer) WaitingFor() string {
+	p.m.mu.Lock()
+	defer p.m.mu.Unlock()
+	return p.core.WaitingFor()
+}
