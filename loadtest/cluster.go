@@ -1,0 +1,113 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+
+	"github.com/shuffled-dev/shuffled/loadtest/internal/child"
+)
+
+// cluster is the daemons of a run, or its relay. It is for one goroutine at a time.
+type cluster struct {
+	addrs   []string
+	daemons []*daemon   // none with --addr
+	dir     string      // for Unix sockets
+	killed  child.Usage // of the processes that are gone
+	fail    func(error)
+}
+
+type daemon struct {
+	*child.Process
+	config child.Config
+	doomed atomic.Bool // its end is no surprise
+}
+
+// startCluster starts the daemons that o asks for, and calls fail if one dies.
+func startCluster(o *options, certificate []byte, fail func(error)) (c *cluster, err error) {
+	if len(o.Addr) > 0 {
+		return &cluster{addrs: slices.Clone(o.Addr)}, nil
+	}
+	c = &cluster{addrs: make([]string, o.Daemons), daemons: make([]*daemon, o.Daemons), fail: fail}
+	if o.Unix {
+		if c.dir, err = os.MkdirTemp("", "loadtest"); err != nil {
+			return nil, err
+		}
+	}
+	for i := range o.Daemons {
+		config := child.Config{
+			Listen: "127.0.0.1:0", Relay: o.Relay, Certificate: certificate,
+			MemoryBytes: int(o.Memory), Loops: o.Loops, BufferTimeout: o.BufferTimeout,
+		}
+		name := "daemon"
+		if i > 0 {
+			name = fmt.Sprint("daemon", i)
+		}
+		if o.Unix {
+			config.Listen = "unix:" + filepath.Join(c.dir, name)
+		}
+		config.CPUProfile = o.profilePath(name)
+		if err := c.start(i, config); err != nil {
+			return nil, errors.Join(err, c.stop())
+		}
+	}
+	return c, nil
+}
+
+func (o *options) profilePath(process string) string {
+	if o.CPUProfile == "" {
+		return ""
+	}
+	return o.CPUProfile + "." + process + ".pprof"
+}
+
+func (c *cluster) start(i int, config child.Config) error {
+	p, err := child.Start(config)
+	if err != nil {
+		return fmt.Errorf("starting daemon %d: %w", i, err)
+	}
+	d := &daemon{Process: p, config: config}
+	c.daemons[i], c.addrs[i] = d, p.Addr
+	go func() {
+		if <-p.Exited; !d.doomed.Load() {
+			c.fail(fmt.Errorf("daemon %d died", i))
+		}
+	}()
+	return nil
+}
+
+// usage returns the CPU time of all processes so far, and the highest peak of any.
+func (c *cluster) usage() (child.Usage, error) {
+	total := c.killed
+	for _, d := range c.daemons {
+		if d == nil {
+			continue
+		}
+		u, err := d.Usage()
+		if err != nil {
+			return total, err
+		}
+		total = combine(total, u)
+	}
+	return total, nil
+}
+
+func combine(a, b child.Usage) child.Usage {
+	return child.Usage{CPU: a.CPU + b.CPU, PeakRSSBytes: max(a.PeakRSSBytes, b.PeakRSSBytes)}
+}
+
+func (c *cluster) stop() (err error) {
+	for i, d := range c.daemons {
+		if d == nil {
+			continue
+		}
+		d.doomed.Store(true)
+		if e := d.Stop(); e != nil {
+			err = errors.Join(err, fmt.Errorf("daemon %d: %w", i, e))
+		}
+	}
+	return errors.Join(err, os.RemoveAll(c.dir))
+}

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/shuffled-dev/shuffled/loadtest/internal/workload"
+	"github.com/shuffled-dev/shuffled/selector"
+)
+
+// needs lists flags that mean nothing without another.
+var needs = []struct{ flags, other string }{
+	{"key default-key delimiter skip-lines raw max-record", "replay"},
+	{"kills cuts stalls half-open flips kill-consumers", "chaos"},
+	{"consumer-kills", "kill-consumers"},
+	{"slow-pause", "slow-consumers"},
+	{"freeze-after", "freeze"},
+	{"token-file tls-ca", "addr"},
+}
+
+// conflicts lists flags that another rules out.
+var conflicts = []struct{ flag, others, why string }{
+	{"records", "duration", "each says when to stop"},
+	{"replay", "size zipf", "the file decides keys and sizes"},
+	{"addr", "daemons unix memory loops buffer-timeout chaos", "that needs daemons which the tool starts itself"},
+	{"unix", "tls", "a daemon uses TLS only over TCP"},
+	{"idle", "records rate watermarks barriers replay slow-consumers freeze chaos relay vs-relay", "an idle run sends nothing"},
+	{"vs-relay", "rate chaos", "the ratio compares undisturbed runs at full speed"},
+	{"relay", "vs-relay addr rate chaos watermarks barriers slow-consumers freeze tls compression checksum verify-all " +
+		"daemons memory loops buffer-timeout buffer timeout", "the relay only passes bytes on, at full speed"},
+}
+
+// parse returns the options that args and the environment give, checked and with their
+// defaults filled in, and the flags as kong read them.
+func parse(args []string) (*options, []*kong.Flag, error) {
+	o := &options{given: map[string]bool{}}
+	ctx, err := newParser(o).Parse(args)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, f := range ctx.Flags() {
+		named := slices.ContainsFunc(ctx.Path, func(p *kong.Path) bool { return p.Flag == f }) ||
+			slices.ContainsFunc(f.Envs, func(name string) bool { return os.Getenv(name) != "" })
+		// --rate 0 and SHUFFLED_TLS=false ask for nothing. The zero key type is string.
+		o.given[f.Name] = named && (!f.Target.IsZero() || f.Name == "key-type")
+	}
+	if err := cmp.Or(o.checkCombinations(), o.checkRanges()); err != nil {
+		return nil, nil, err
+	}
+	if !o.given["key-type"] && o.Replay == "" {
+		o.KeyType = selector.Int64
+	}
+	o.TLS = o.TLS || o.TLSCA != ""
+	if o.Chaos {
+		o.VerifyAll, o.Timeout = true, cmp.Or(o.Timeout, time.Second)
+	}
+	if !o.TLS && !o.Checksum {
+		o.Flips = 0
+	}
+	if !o.KillConsumers {
+		o.ConsumerKills = 0
+	}
+	return o, ctx.Flags(), o.routing().Validate()
+}
+
+func (o *options) checkCombinations() error {
+	for _, n := range needs {
+		for flag := range strings.FieldsSeq(n.flags) {
+			if o.given[flag] && !o.given[n.other] {
+				return fmt.Errorf("--%s needs --%s", flag, n.other)
+			}
+		}
+	}
+	for _, c := range conflicts {
+		for other := range strings.FieldsSeq(c.others) {
+			if o.given[c.flag] && o.given[other] {
+				return fmt.Errorf("--%s cannot go with --%s: %s", c.flag, other, c.why)
+			}
+		}
+	}
+	switch keyed := o.Partitioner == selector.Hash || o.Partitioner == selector.Custom; {
+	case o.given["flips"] && !o.TLS && !o.Checksum:
+		return errors.New("--flips needs --checksum or --tls: nothing else detects a flipped bit")
+	case o.Replay != "" && o.Key == "" && keyed:
+		return fmt.Errorf("--replay with the %v partitioner needs --key: give one, or use --partitioner rebalance", o.Partitioner)
+	}
+	return nil
+}
+
+func (o *options) checkRanges() error {
+	const day, maxFaults = 24 * time.Hour, 1_000_000
+	return cmp.Or(
+		within("producers", o.Producers, 1, selector.MaxKeyGroups),
+		within("consumers", o.Consumers, 1, selector.MaxKeyGroups),
+		within("exchanges", o.Exchanges, 1, 1<<workload.TagBits/max(o.Producers, 1)),
+		within("daemons", o.Daemons, 1, 64),
+		within("duration", o.Duration, time.Millisecond, day),
+		within("records", o.Records, 0, 1e13),
+		within("rate", o.Rate, 0, 1e9),
+		within("watermarks", o.Watermarks, 0, 1e13),
+		within("barriers", o.Barriers, 0, 1e13),
+		within("zipf", o.Zipf, 0, 10),
+		within("slow-consumers", o.SlowConsumers, 0, o.Consumers),
+		within("slow-pause", o.SlowPause, time.Microsecond, time.Minute),
+		within("freeze", o.Freeze, 0, day),
+		within("freeze-after", o.FreezeAfter, 0, o.sendingTime(day)),
+		within("loops", o.Loops, 0, 1024),
+		within("buffer", o.Buffer, 0, 1<<30),
+		within("buffer-timeout", o.BufferTimeout, 0, time.Minute),
+		within("timeout", o.Timeout, 0, time.Hour),
+		within("patience", o.Patience, time.Millisecond, day),
+		within("kills", o.Kills, 0, maxFaults),
+		within("cuts", o.Cuts, 0, maxFaults),
+		within("stalls", o.Stalls, 0, maxFaults),
+		within("half-open", o.HalfOpen, 0, maxFaults),
+		within("flips", o.Flips, 0, maxFaults),
+		within("consumer-kills", o.ConsumerKills, 0, maxFaults),
+	)
+}
+
+// sendingTime returns how long producers send, or unknown under --records.
+func (o *options) sendingTime(unknown time.Duration) time.Duration {
+	if o.Records > 0 {
+		return unknown
+	}
+	return o.Duration
+}
+
+func within[T cmp.Ordered](flag string, value, least, most T) error {
+	if value >= least && value <= most {
+		return nil
+	}
+	return fmt.Errorf("--%s is %v; it must be from %v to %v", flag, value, least, most)
+}
