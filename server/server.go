@@ -20,6 +20,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/shuffled-dev/shuffled/internal/admin"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
 	"github.com/shuffled-dev/shuffled/internal/stream"
 	"github.com/shuffled-dev/shuffled/memseg"
@@ -33,6 +34,8 @@ type Server struct {
 	seed      maphash.Seed
 	listeners []net.Listener
 	addrs     []string
+	admin     *admin.Server // nil without Config.Admin
+	adminAddr string
 	lobby     lobby
 	refusals  zerolog.Logger // sampled, since strangers decide how many there are
 
@@ -73,6 +76,9 @@ func Start(c Config) (*Server, error) {
 	if limit > 0 {
 		entry.Str("container_limit", size(limit))
 	}
+	if s.admin != nil {
+		entry.Str("admin", s.adminAddr)
+	}
 	entry.Msg("serving")
 	for _, l := range s.listeners {
 		s.greeters.Go(func() { s.accept(l) })
@@ -98,7 +104,7 @@ func (s *Server) setUp() error {
 		}
 		s.loops = append(s.loops, l)
 	}
-	return nil
+	return s.startAdmin()
 }
 
 // Addr is the first address that the daemon listens on, with its real port.
@@ -172,6 +178,9 @@ func (s *Server) Close() { s.close() }
 
 func (s *Server) tearDown() {
 	s.stop()
+	if s.admin != nil {
+		s.admin.Close()
+	}
 	for _, l := range s.listeners {
 		l.Close()
 	}

@@ -52,6 +52,9 @@ type Status struct {
 	Producers         []ProducerStatus `json:"producers"` // only those of this daemon
 	Consumers         []ConsumerStatus `json:"consumers"` // by index
 	HotKeys           []HotKey         `json:"hot_keys,omitempty"`
+	// Absent holds the declared producers that have neither come to this daemon nor
+	// ended at another.
+	Absent []int `json:"-"`
 }
 
 // ProducerStatus is a snapshot of one producer.
@@ -80,6 +83,7 @@ type ConsumerStatus struct {
 	BacklogBytes     int     `json:"backlog_bytes"`     // not yet sent
 	UnconfirmedBytes int     `json:"unconfirmed_bytes"` // the backlog included
 	CreditBytes      int     `json:"credit_bytes"`
+	LagSeconds       float64 `json:"lag_seconds"`     // age of its oldest unconfirmed record
 	StalledSeconds   float64 `json:"stalled_seconds"` // since it last confirmed, if it has anything to confirm
 	AwaySeconds      float64 `json:"away_seconds"`
 }
@@ -124,7 +128,7 @@ func (h *Hub) Status(now time.Time) ([]Status, Totals) {
 
 func (x *exchange) status(now time.Time) Status {
 	s := Status{
-		Name: x.name, State: StateWaiting, AgeSeconds: now.Sub(x.createdAt).Seconds(), DeclaredProducers: x.routing.Producers,
+		Name: x.name, State: StateWaiting, AgeSeconds: seconds(now, x.createdAt), DeclaredProducers: x.routing.Producers,
 		Records: x.records, Bytes: x.bytes, Producers: []ProducerStatus{}, Consumers: []ConsumerStatus{},
 	}
 	if x.declared() {
@@ -140,6 +144,11 @@ func (x *exchange) status(now time.Time) Status {
 	}
 	for _, c := range x.consumers {
 		s.Consumers = append(s.Consumers, c.status(now))
+	}
+	for index := range x.routing.Producers {
+		if first, _ := x.routing.Outputs(index); x.byIndex[index] == nil && !x.consumers[first].ended.Has(index) {
+			s.Absent = append(s.Absent, index)
+		}
 	}
 	if x.hotKeys != nil {
 		s.HotKeys = x.hotKeys.top(x.routing.KeyType)
@@ -160,13 +169,13 @@ func (p *producer) status(now time.Time) ProducerStatus {
 	case p.ended:
 		s.State = StateEnded
 	case p.link == nil:
-		s.State, s.AwaySeconds = StateAway, now.Sub(p.awaySince).Seconds()
+		s.State, s.AwaySeconds = StateAway, seconds(now, p.awaySince)
 	}
 	if p.inflight.Len() > 0 {
-		s.LagSeconds = (now.Sub(p.x.createdAt) - p.inflight.At(0).at).Seconds()
+		s.LagSeconds = p.age(now, p.confirmed)
 	}
 	if p.link != nil && now.Sub(p.blockedAt) <= blockedGap {
-		s.BlockedSeconds = now.Sub(p.blockedSince).Seconds()
+		s.BlockedSeconds = seconds(now, p.blockedSince)
 	}
 	if p.resolved < p.barrier {
 		s.Barrier = p.barrier
@@ -180,15 +189,26 @@ func (c *consumer) status(now time.Time) ConsumerStatus {
 	case c.finished():
 		s.State = StateFinished
 	case c.holder.Incarnation == 0:
-		s.State, s.AwaySeconds = StateMissing, now.Sub(c.x.createdAt).Seconds()
+		s.State, s.AwaySeconds = StateMissing, seconds(now, c.x.createdAt)
 	case c.link == nil:
-		s.State, s.AwaySeconds = StateAway, now.Sub(c.awaySince).Seconds()
+		s.State, s.AwaySeconds = StateAway, seconds(now, c.awaySince)
 	default:
 		s.CreditBytes = c.window.Available()
 	}
 	if c.unconfirmedRuns > 0 {
 		s.BacklogBytes, s.UnconfirmedBytes = c.view.Backlog(), c.view.Unconfirmed()
-		s.StalledSeconds = now.Sub(c.progressAt).Seconds()
+		oldest := c.runAt(0)
+		s.LagSeconds, s.StalledSeconds = c.x.producers[oldest.Incarnation].age(now, oldest.Seq), seconds(now, c.progressAt)
 	}
 	return s
+}
+
+// age is how long ago an unconfirmed batch arrived, in seconds.
+func (p *producer) age(now time.Time, seq uint64) float64 {
+	return seconds(now, p.x.createdAt.Add(p.inflight.At(int(seq-p.confirmed)).at))
+}
+
+// seconds rounds up to a millisecond, so that only no time at all is 0.
+func seconds(now, since time.Time) float64 {
+	return float64((now.Sub(since)+time.Millisecond-1)/time.Millisecond) / 1000
 }

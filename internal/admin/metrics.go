@@ -1,0 +1,65 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+const maxScrapes = 4
+
+func metricsHandler(c *cache) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector{c}, collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	// The body is a few kilobytes, and a compressor would take a megabyte.
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true, MaxRequestsInFlight: maxScrapes})
+}
+
+// collector turns a report into a fixed set of series. No label holds users' text.
+type collector struct{ cache *cache }
+
+// Describe sends nothing, which leaves the checks to each scrape.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(out chan<- prometheus.Metric) {
+	reading, err := c.cache.get(context.Background())
+	if err != nil {
+		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
+		return
+	}
+	send := func(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("shuffled_"+name, help, nil, labels), kind, value)
+	}
+	counter := func(name, help string, n uint64) { send(prometheus.CounterValue, name+"_total", help, float64(n), nil) }
+	gauge := func(name, help string, value float64) { send(prometheus.GaugeValue, name, help, value, nil) }
+	r := reading.report
+
+	counter("records", "Records received from producers.", r.Totals.Records)
+	counter("received_bytes", "Bytes read from clients, after TLS and compression.", r.Totals.BytesIn)
+	counter("sent_bytes", "Bytes written to clients, before TLS and compression.", r.Totals.BytesOut)
+	counter("exchanges_declared", "Exchanges that a producer has declared.", r.Totals.Declared)
+	counter("exchanges_failed", "Exchanges that have ended in an error.", r.Totals.Failed)
+	counter("connections_refused", "Connections refused: a bad handshake, token or declaration, or a limit.", r.Totals.Refused)
+	counter("connections_dropped", "Connections ended for silence, damage or a broken rule.", r.Totals.LinkErrors)
+
+	draining := 0.0
+	if r.Draining {
+		draining = 1
+	}
+	gauge("draining", "1 once the daemon has begun to shut down.", draining)
+	gauge("connections", "Connected producers and consumers.", float64(r.Connections))
+	gauge("held_producers", "Producers that wait for a missing, stalled or slow consumer, or behind a barrier.", float64(r.heldProducers))
+	gauge("unconfirmed_records", "Records that consumers have yet to confirm, counted once per consumer.", float64(r.unconfirmedRecords))
+	gauge("lag_seconds", "Age of the oldest unconfirmed record.", r.lagSeconds)
+	gauge("memory_budget_bytes", "The daemon's --memory.", float64(r.MemoryBytes))
+	gauge("pool_used_bytes", "Reserved and lent memory that holds records.", float64(r.Pool.UsedBytes))
+	for state, bytes := range map[string]int{"reserved": r.Pool.ReservedBytes, "lent": r.Pool.LentBytes, "charged": r.Pool.ChargedBytes, "free": r.Pool.FreeBytes} {
+		send(prometheus.GaugeValue, "pool_bytes", "The pool, by how it is claimed.", float64(bytes), prometheus.Labels{"state": state})
+	}
+	for _, cause := range causes {
+		send(prometheus.GaugeValue, "exchanges", "Exchanges, by what is holding them back.", float64(r.causes[cause]), prometheus.Labels{"cause": string(cause)})
+	}
+}
