@@ -97,7 +97,7 @@ func NewConsumer(c ConsumerConfig) (*Consumer, error) {
 // ctx's error the consumer can go on; any other error is final.
 func (c *Consumer) Next(ctx context.Context) (Record, error) {
 	if c.run.Count == 0 {
-		if err := c.nextRun(ctx); err != nil {
+		if err := c.nextRun(ctx, true); err != nil {
 			return Record{}, err
 		}
 	}
@@ -141,9 +141,23 @@ const maxBatch = 256
 // hand. The slice and its views are valid until the application asks for more, which
 // confirms the batch as a whole. It is the fastest way to read.
 func (c *Consumer) NextBatch(ctx context.Context) ([]Record, error) {
+	return c.nextBatch(ctx, true)
+}
+
+// TryNextBatch is like NextBatch, but returns no records and no error where that would
+// wait. With ManualConfirm, this is the moment to flush buffered output and confirm.
+func (c *Consumer) TryNextBatch() ([]Record, error) {
+	batch, err := c.nextBatch(context.Background(), false)
+	if errors.Is(err, session.ErrEmpty) {
+		return nil, nil
+	}
+	return batch, err
+}
+
+func (c *Consumer) nextBatch(ctx context.Context, wait bool) ([]Record, error) {
 	c.undone = 0
 	if c.run.Count == 0 {
-		if err := c.nextRun(ctx); err != nil {
+		if err := c.nextRun(ctx, wait); err != nil {
 			return nil, err
 		}
 	}
@@ -176,11 +190,12 @@ func (c *Consumer) Records(ctx context.Context) iter.Seq2[Record, error] {
 	}
 }
 
-// nextRun waits for a run of records, and passes on the events that come first.
-func (c *Consumer) nextRun(ctx context.Context) error {
+// nextRun gets a run of records, and passes on the events that come first. If it may
+// not wait and there is none, it returns session.ErrEmpty.
+func (c *Consumer) nextRun(ctx context.Context, wait bool) error {
 	c.undone = 0
 	for {
-		if err := c.nextDelivery(ctx); err != nil || c.run.Count > 0 {
+		if err := c.nextDelivery(ctx, wait); err != nil || c.run.Count > 0 {
 			return err
 		}
 		if c.onEvent != nil {
@@ -191,12 +206,12 @@ func (c *Consumer) nextRun(ctx context.Context) error {
 	}
 }
 
-func (c *Consumer) nextDelivery(ctx context.Context) error {
+func (c *Consumer) nextDelivery(ctx context.Context, wait bool) error {
 	err := ctx.Err()
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
 	for err == nil {
-		if err = c.core.Next(time.Now, &c.run); err != session.ErrEmpty { //nolint:errorlint // never wrapped, and this is a hot path
+		if err = c.core.Next(time.Now, &c.run); err != session.ErrEmpty || !wait { //nolint:errorlint // never wrapped, and this is a hot path
 			return err
 		}
 		err = c.m.wait(ctx)
@@ -241,7 +256,7 @@ func (c *Consumer) Close() {
 	}
 	c.run.Count, c.undone = 0, 0
 	for c.core.Close(time.Now()); !c.core.Gone(); c.core.Close(time.Now()) {
-		_ = c.m.wait(context.Background()) // the session bounds this, by Timeout
+		_ = c.m.wait(context.Background()) // the session bounds this, by Grace
 	}
 	c.m.mu.Unlock()
 	c.m.shutDown()
