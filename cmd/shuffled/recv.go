@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/shuffled-dev/shuffled/client"
+)
+
+// writePatience is how long an interrupted recv waits for a write to finish.
+const writePatience = time.Second
+
+type recvCmd struct {
+	Addr     []string `short:"a" default:"${default_addr}" placeholder:"ADDR" help:"The daemons that the producers use, each host:port or unix:PATH. A host name stands for all its addresses. Default: ${default}."`
+	Exchange string   `short:"e" required:"" placeholder:"NAME" help:"The exchange."`
+	Index    int      `short:"i" required:"" placeholder:"I" help:"This consumer's place among the exchange's consumers, from 0. It takes over from any earlier one."`
+	Header   bool     `help:"Print the CSV header first, if the exchange has one."`
+
+	Link linkFlags `embed:""`
+}
+
+func (*recvCmd) Help() string {
+	return `It confirms only what it has written, and exits 0 when every producer has finished. If it is stopped, another with the same index gets the rest.
+
+Examples:
+
+  shuffled recv -e visits -i 0 | wc -l
+  shuffled recv -e orders -i 3 --header > orders-3.csv`
+}
+
+func (c *recvCmd) Run(ctx context.Context, screen *console) error {
+	options, err := c.Link.options(screen, c.Addr...)
+	if err != nil {
+		return err
+	}
+	consumer, err := client.NewConsumer(client.ConsumerConfig{
+		Addrs: c.Addr, Exchange: c.Exchange, Index: c.Index, ManualConfirm: true, Options: options,
+		OnEvent: func(e client.Event) error {
+			noteEvent(screen, e)
+			return nil
+		},
+	})
+	if err != nil {
+		return usageError(err)
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go screen.reportWaits(ctx, consumer.WaitingFor)
+
+	printed := inBackground(func() error {
+		defer consumer.Close()
+		p := printer{consumer: consumer, out: os.Stdout, screen: screen}
+		return p.printAll(ctx, c.Header)
+	})
+	select {
+	case err = <-printed:
+	case <-ctx.Done():
+		select {
+		case err = <-printed:
+		case <-time.After(writePatience):
+			err = ctx.Err()
+		}
+	}
+	if errors.Is(err, syscall.EPIPE) {
+		err = exitError{
+			error: fmt.Errorf("standard output was closed; what is unconfirmed waits for the next consumer with index %d", c.Index),
+			code:  exitSignal + int(syscall.SIGPIPE),
+		}
+	}
+	return explained(ctx, err)
+}
+
+func noteEvent(screen *console, e client.Event) {
+	switch e.Kind {
+	case client.EventProducerReplaced:
+		screen.note("producer %d was replaced by %q, which may repeat its records", e.Producer, e.Label)
+	case client.EventProducerLost:
+		screen.note("producer %d (%q) left without finishing, so some of its records may be missing", e.Producer, e.Label)
+	}
+}

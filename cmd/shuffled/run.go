@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/shuffled-dev/shuffled/client"
+	"github.com/shuffled-dev/shuffled/internal/rules"
+	"github.com/shuffled-dev/shuffled/internal/workers"
+	"github.com/shuffled-dev/shuffled/server"
+)
+
+type runCmd struct {
+	Source sourceFlags `embed:""`
+
+	command []string // what follows --
+}
+
+var errNoCommand = errors.New("run needs a command after --, as in: shuffled run --consumers 4 --key field:1 FILE -- wc -l")
+
+func (*runCmd) Help() string {
+	return `It starts C copies of COMMAND, with no shell and with SHUFFLED_INDEX set from 0 to C-1. Each reads its share on standard input, after the header if the input is CSV. Their output is passed on in whole lines. If one fails or stops reading, the others are ended and run fails.
+
+Examples:
+
+  shuffled run -c 4 -k line words.txt -- sort -u
+  shuffled run -c 4 -k json:user.id events.jsonl -- wc -l
+  shuffled run -c 4 -k csv:customer east.csv west.csv -- \
+      sh -c 'cat > part-$SHUFFLED_INDEX.csv'`
+}
+
+func (c *runCmd) Run(ctx context.Context, screen *console) error {
+	config, err := c.Source.declaration()
+	if err != nil {
+		return err
+	}
+	if _, err := exec.LookPath(c.command[0]); err != nil {
+		return fmt.Errorf("cannot run %q: %w; for shell syntax, write -- sh -c 'COMMAND'", c.command[0], errors.Unwrap(err))
+	}
+	source := c.Source.open(screen, config.KeyType)
+	if config.Schema, err = source.header(ctx, nil); err != nil {
+		return err
+	}
+	dir, err := os.MkdirTemp("", "shuffled-")
+	if err != nil {
+		return fmt.Errorf("%w; point TMPDIR at a directory that can be written", err)
+	}
+	defer os.RemoveAll(dir)
+	// No link within one process is ever lost, so a pause such as Ctrl-Z must not look like it.
+	config.Options = client.Options{Timeout: rules.MaxTimeout, Grace: rules.MaxGrace}
+	config.Addr, config.Exchange = "unix:"+filepath.Join(dir, "s"), "run"
+	p, err := client.NewProducer(config) // checks the numbers that size the daemon
+	if err != nil {
+		return usageError(err)
+	}
+	defer p.Abort(nil)
+	daemon, err := server.Start(embeddedDaemon(config))
+	if err != nil {
+		return fmt.Errorf("cannot start the embedded daemon, which is sized by --consumers and --max-record and needs a short TMPDIR: %w", err)
+	}
+	defer daemon.Close()
+
+	err = c.shuffle(ctx, screen, config, func(ctx context.Context) error { return source.sendAll(ctx, p) })
+	p.Abort(err)
+	if errors.Is(err, syscall.EPIPE) { // as in run | head
+		return exitError{error: err, code: exitSignal + int(syscall.SIGPIPE), quiet: true}
+	}
+	return err
+}
+
+// embeddedDaemon describes one that admits the exchange, with room to lend it more. Only
+// the memory that is used becomes resident.
+func embeddedDaemon(exchange client.ProducerConfig) server.Config {
+	const baseBytes, consumerBytes = 48 << 20, 128 << 10
+	return server.Config{
+		Listen: []string{exchange.Addr}, Loops: 1, MaxConnections: exchange.Consumers + 1, HandshakeTimeout: exchange.Timeout,
+		MemoryBytes: baseBytes + exchange.Consumers*consumerBytes + 3*exchange.MaxRecordBytes,
+	}
+}
+
+// shuffle runs produce and the workers, and returns the first failure.
+func (c *runCmd) shuffle(ctx context.Context, screen *console, exchange client.ProducerConfig, produce func(context.Context) error) error {
+	debug.SetMaxThreads(10000 + exchange.Consumers) // waiting for a process takes a thread
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	produced := inBackground(func() error {
+		err := produce(ctx)
+		if err != nil {
+			fail(err)
+		}
+		return err
+	})
+	err := workers.Run(ctx, workers.Config{
+		Command: c.command, Count: exchange.Consumers, Stdout: screen.above(os.Stdout), Stderr: screen.above(os.Stderr),
+		Feed: func(ctx context.Context, index int, stdin io.Writer) error {
+			consumer, err := client.NewConsumer(client.ConsumerConfig{
+				Addrs: []string{exchange.Addr}, Exchange: exchange.Exchange, Index: index, ManualConfirm: true, Options: exchange.Options,
+			})
+			if err != nil {
+				return err
+			}
+			defer consumer.Close()
+			p := printer{consumer: consumer, out: stdin, screen: screen}
+			return p.printAll(ctx, true)
+		},
+	})
+	if err != nil {
+		return err
+	}
+	return <-produced
+}

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/shuffled-dev/shuffled/client"
+)
+
+const (
+	// openPatience is how long send gives its input to open before it connects anyway.
+	// A mistyped name or flag fails within it, and so leaves the exchange unharmed.
+	openPatience = 500 * time.Millisecond
+	// flushPatience is how long consumers have to take the records before a bad line.
+	flushPatience = 5 * time.Second
+)
+
+type sendCmd struct {
+	Addr      string `short:"a" default:"${default_addr}" placeholder:"ADDR" help:"The daemon: host:port or unix:PATH. Default: ${default}."`
+	Exchange  string `short:"e" required:"" placeholder:"NAME" help:"The exchange. All its producers must give the same routing flags, --producers, --max-record, --unbounded and CSV header."`
+	Producers int    `short:"p" default:"1" help:"Number of producers. 0 declares an open exchange, where they come and go and input never ends."`
+	Index     int    `short:"i" default:"0" help:"This producer's place among them, from 0."`
+	Replace   bool   `help:"Take the index over from a producer that did not finish. What that one delivered may be repeated."`
+	Unbounded bool   `help:"Let the exchange borrow all the memory that the daemon can lend."`
+
+	Source sourceFlags `embed:""`
+	Link   linkFlags   `embed:""`
+}
+
+func (*sendCmd) Help() string {
+	return `Like a pipe, send waits for its consumers. It exits 0 only when they have confirmed every record. If it fails or is interrupted, they fail too.
+
+Examples:
+
+  shuffled send -e visits -c 4 -k field:1 access.log
+  shuffled send -e events -c 4 -k json:user.id < events.jsonl
+  shuffled send -e orders -c 4 -k csv:customer -p 2 -i 0 east.csv`
+}
+
+func (c *sendCmd) Validate() error {
+	if c.Producers > 0 && c.Index >= c.Producers && os.Getenv("SHUFFLED_INDEX") == strconv.Itoa(c.Index) {
+		return fmt.Errorf("index %d is too high for --producers %d; it comes from SHUFFLED_INDEX, which run sets for its workers: pass --index, or one producer for each worker", c.Index, c.Producers)
+	}
+	return nil
+}
+
+func (c *sendCmd) Run(ctx context.Context, screen *console) error {
+	config, err := c.Source.declaration()
+	if err != nil {
+		return err
+	}
+	config.Addr, config.Exchange, config.Index = c.Addr, c.Exchange, c.Index
+	config.Producers, config.Open, config.Replace, config.Unbounded = c.Producers, c.Producers == 0, c.Replace, c.Unbounded
+	if config.Options, err = c.Link.options(screen, c.Addr); err != nil {
+		return err
+	}
+	source := c.Source.open(screen, config.KeyType)
+	giveUp := time.After(openPatience)
+	if c.Source.isCSV() {
+		giveUp = nil // the header is part of the declaration
+	}
+	if config.Schema, err = source.header(ctx, giveUp); err != nil {
+		return err
+	}
+	p, err := client.NewProducer(config)
+	if err != nil {
+		return usageError(err)
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go screen.reportWaits(ctx, p.WaitingFor)
+
+	err = source.sendAll(ctx, p)
+	if _, ok := errors.AsType[inputError](err); ok {
+		flush, cancel := context.WithTimeout(ctx, min(flushPatience, c.Link.Grace))
+		defer cancel()
+		if p.Flush(flush) != nil {
+			screen.note("consumers have not confirmed all the records before the bad line")
+		}
+	}
+	p.Abort(err)
+	return err
+}

@@ -1,0 +1,169 @@
+// Package workers runs copies of a command, feeds each on its standard input, and merges
+// their output in whole lines. They succeed together, or all are ended.
+package workers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+)
+
+const (
+	// termPatience is how long a worker has between SIGTERM and SIGKILL.
+	termPatience = 2 * time.Second
+	// lastWordPatience is how long a failure waits for what would explain it: an exit
+	// status after a broken pipe, or output after a kill.
+	lastWordPatience = 500 * time.Millisecond
+)
+
+// Config describes a set of workers.
+type Config struct {
+	// Command is the program and its arguments.
+	Command []string
+	// Count is the number of copies. Each finds its index in SHUFFLED_INDEX.
+	Count int
+	// Feed writes all of one worker's input. It must return when ctx ends or a write fails.
+	Feed func(ctx context.Context, index int, stdin io.Writer) error
+	// Stdout and Stderr get the workers' lines, from one goroutine at a time.
+	Stdout, Stderr io.Writer
+}
+
+// Run returns nil once every worker has read all its input, exited with status 0 and
+// closed its output. At the first failure, or when ctx ends, it ends the workers and their
+// process groups and returns the cause. No worker sees an end of input that is not one.
+func Run(ctx context.Context, c Config) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var turn sync.Mutex // one for both streams, which may be one file
+	var running sync.WaitGroup
+	for index := 0; index < c.Count && ctx.Err() == nil; index++ {
+		w := &worker{Config: &c, index: index, fail: fail, turn: &turn, exited: make(chan struct{}), finished: make(chan struct{})}
+		if err := w.start(); err != nil {
+			fail(fmt.Errorf("cannot start %s: %w", w, err))
+			break
+		}
+		running.Go(func() { w.supervise(ctx) })
+	}
+	running.Wait()
+	return context.Cause(ctx)
+}
+
+type worker struct {
+	*Config
+	index int
+	fail  func(error) // ends all workers; the first cause counts
+	turn  *sync.Mutex
+
+	pid      int
+	stdin    *inlet
+	exited   chan struct{} // closed after any failing status has been reported
+	finished chan struct{} // closed when it has exited and its output is passed on
+}
+
+func (w *worker) String() string { return fmt.Sprintf("worker %d (%s)", w.index, w.Command[0]) }
+
+func (w *worker) start() error {
+	pipes, err := newPipes(3)
+	if err != nil {
+		return fmt.Errorf("%w; use fewer --consumers or raise ulimit -n", err)
+	}
+	stdin, stdout, stderr := pipes[0], pipes[1], pipes[2]
+	enlarge(stdin.w, w.Count)
+	cmd := exec.Command(w.Command[0], w.Command[1:]...)
+	cmd.Env = append(os.Environ(), "SHUFFLED_INDEX="+strconv.Itoa(w.index))
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = stdin.r, stdout.w, stderr.w, processAttributes()
+	if err := cmd.Start(); err != nil {
+		closePipes(pipes)
+		return err
+	}
+	stdout.w.Close()
+	stderr.w.Close()
+	w.pid, w.stdin = cmd.Process.Pid, newInlet(stdin)
+
+	var relays sync.WaitGroup
+	relays.Go(func() { w.passOn(stdout.r, w.Stdout) })
+	relays.Go(func() { w.passOn(stderr.r, w.Stderr) })
+	go func() {
+		if err := cmd.Wait(); err != nil {
+			w.fail(fmt.Errorf("%s failed: %w", w, err))
+		}
+		close(w.exited)
+		relays.Wait()
+		close(w.finished)
+	}()
+	return nil
+}
+
+func (w *worker) passOn(from *os.File, to io.Writer) {
+	defer from.Close()
+	if err := relayLines(to, w.turn, from); err != nil {
+		w.fail(fmt.Errorf("cannot pass on the output of %s: %w", w, err))
+	}
+}
+
+// supervise returns when the worker has succeeded, or has been ended.
+func (w *worker) supervise(ctx context.Context) {
+	var tasks sync.WaitGroup
+	tasks.Go(func() { w.feed(ctx) })
+	checked := make(chan struct{})
+	tasks.Go(func() {
+		defer close(checked)
+		select {
+		case <-w.finished:
+			if w.stdin.hasUnread(ctx) {
+				w.fail(w.stoppedReading())
+			}
+		case <-ctx.Done():
+		}
+	})
+	select {
+	case <-checked:
+	case <-ctx.Done():
+	}
+	if ctx.Err() != nil {
+		w.terminate()
+	}
+	w.stdin.w.Close() // only now, or it could take part of its input for all of it
+	tasks.Wait()
+	w.stdin.release()
+}
+
+func (w *worker) feed(ctx context.Context) {
+	err := w.Feed(ctx, w.index, w.stdin.w)
+	if err == nil {
+		err = w.stdin.end()
+	}
+	if errors.Is(err, syscall.EPIPE) {
+		waitAtMost(lastWordPatience, w.exited)
+		err = w.stoppedReading()
+	}
+	if err != nil {
+		w.fail(err)
+	}
+}
+
+func (w *worker) stoppedReading() error {
+	return fmt.Errorf("%s stopped reading before the end of its input; to drop the rest on purpose, follow it with cat >/dev/null in a shell", w)
+}
+
+// terminate ends the worker's process group. A group that has gone is no error.
+func (w *worker) terminate() {
+	_ = syscall.Kill(-w.pid, syscall.SIGTERM)
+	waitAtMost(termPatience, w.finished)
+	_ = syscall.Kill(-w.pid, syscall.SIGKILL)
+	waitAtMost(lastWordPatience, w.finished)
+}
+
+func waitAtMost(patience time.Duration, done <-chan struct{}) {
+	select {
+	case <-done:
+	case <-time.After(patience):
+	}
+}
