@@ -85,6 +85,10 @@ func (c *consumer) finished() bool {
 	return c.endedOf == end-first
 }
 
+// lingering reports whether c may still be waiting for a producer that this daemon has
+// not met to come and learn that its End is confirmed.
+func (c *consumer) lingering() bool { return len(c.reported) > 0 && !c.left }
+
 func (c *consumer) setEnded(index int, ended bool) {
 	x := c.x
 	if !x.declared() || x.open() {
@@ -108,20 +112,21 @@ func (c *consumer) setEnded(index int, ended bool) {
 
 // advance moves the head of c's log past every run that it has confirmed. That frees
 // segments, and with a batch's last run, credit and the producer's copy.
+//
+// A consumer may confirm what it got on an earlier connection. While it is connected
+// that is still sent first, since it may be half written or announced as backlog.
 func (c *consumer) advance(now time.Time) {
-	if c.link != nil && c.link.body > 0 {
-		return // a frame is being written from these segments; sent calls again
-	}
 	var p *producer
 	for c.unconfirmedRuns > 0 && !c.x.over {
 		run := c.runAt(0)
 		if p == nil || p.id.Incarnation != run.Incarnation {
 			p = c.x.producers[run.Incarnation]
 		}
-		if run.Seq >= p.rows[c.index-p.first].Next {
+		size := frame.RunHeaderBytes + run.Length
+		if run.Seq >= p.rows[c.index-p.first].Next || c.link != nil && size > c.view.Unconfirmed()-c.view.Backlog() {
 			return
 		}
-		c.view.Confirm(frame.RunHeaderBytes + run.Length)
+		c.view.Confirm(size)
 		c.unconfirmedRuns--
 		c.confirmed += uint64(run.Count)
 		c.progressAt = now

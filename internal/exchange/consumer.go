@@ -33,6 +33,7 @@ type consumer struct {
 	reported map[int]frame.Position // by index: ended producers that are not this daemon's
 	ended    frame.Set              // indexes whose End it has confirmed
 	endedOf  int
+	left     bool // it has said that it is finished
 }
 
 func (c *consumer) String() string { return fmt.Sprintf("consumer %d (%q)", c.index, c.label) }
@@ -47,7 +48,7 @@ func (c *consumer) detach(now time.Time) {
 	c.setPresent(false)
 	if c.view != nil && !c.x.over {
 		c.view.Rewind()
-		c.advance(now) // it may have been waiting for a write to end
+		c.advance(now) // past what it confirmed before it was sent
 	}
 }
 
@@ -85,7 +86,8 @@ func (c *consumer) receive(now time.Time, t frame.Type, payload []byte) error {
 		return c.confirm(now, position)
 	case frame.TypeClose:
 		word := frame.ParseError(payload)
-		if word.Code == frame.CodeFinished && !c.x.declared() {
+		c.left = c.left || word.Code == frame.CodeFinished
+		if c.left && !c.x.declared() {
 			for index := range c.reported { // or they would pass for part of the name's next run
 				c.forget(index)
 			}

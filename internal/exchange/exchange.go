@@ -141,7 +141,7 @@ func (x *exchange) working() bool {
 func (x *exchange) reap(now time.Time) {
 	switch {
 	case x.over || x.admitting:
-	case x.declared() && x.finished == len(x.consumers) && !x.working():
+	case x.declared() && x.finished == len(x.consumers) && !x.working() && !slices.ContainsFunc(x.consumers, (*consumer).lingering):
 		x.hub.Log.Info().Str("exchange", x.name).Uint64("records", x.records).Msg("exchange finished")
 		x.dismiss(now, errFinished)
 		x.hub.remove(x)

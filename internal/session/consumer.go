@@ -60,7 +60,7 @@ type Consumer struct {
 
 	connectedAt time.Time // when a daemon was last connected; zero if the last one left in good order
 	doubtSince  time.Time // when it learned that part of its producer table may be lost
-	lingerUntil time.Time
+	finishedAt  time.Time
 	complete    bool // a daemon has said that all its input is confirmed
 	leaving     bool
 	err         error
@@ -116,10 +116,18 @@ func (c *Consumer) atEnd() bool {
 // finish is for a consumer at its end with everything confirmed. It lingers until its
 // producers know, because they would have nobody to ask if their daemon died now.
 func (c *Consumer) finish(now time.Time) {
-	if c.lingerUntil.IsZero() {
-		c.lingerUntil = now.Add(c.greeting.Timeout)
+	if c.finishedAt.IsZero() {
+		c.finishedAt = now
 	}
-	if now.After(c.lingerUntil) || !slices.ContainsFunc(c.inputs, func(p *remote) bool { return p != nil && p.source != nil && !p.seen.Done }) {
+	// One timeout reveals a dead link, so two on a live one mean that the daemon knows.
+	patience := now.Add(-2 * c.greeting.Timeout)
+	mayAsk := func(p *remote) bool {
+		if p == nil || p.seen.Done || p.source == nil || p.source.retired {
+			return false
+		}
+		return p.source.phase != phaseUp || c.finishedAt.After(patience) || p.source.upAt.After(patience)
+	}
+	if now.Sub(c.finishedAt) > c.greeting.Grace || !slices.ContainsFunc(c.inputs, mayAsk) {
 		c.leave(now, frame.Errorf(frame.CodeFinished, "the consumer has confirmed all its input"))
 	}
 }
@@ -187,7 +195,7 @@ func (c *Consumer) Tick(now time.Time) time.Duration {
 		}
 	}
 	c.sources = slices.DeleteFunc(c.sources, func(s *Source) bool { return s.retired && !s.listed })
-	if !c.lingerUntil.IsZero() {
+	if !c.finishedAt.IsZero() {
 		c.finish(now)
 	} else if err := c.overdue(now); err != nil {
 		c.fail(now, err)

@@ -1,0 +1,312 @@
+package sim
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/session"
+	"github.com/shuffled-dev/shuffled/selector"
+)
+
+// process is what producers and consumers have in common.
+type process struct {
+	job      *job
+	index    int
+	wires    []*wire
+	tickAt   time.Time
+	pauseTo  time.Time // the application is busy, or the process has not started
+	blocked  bool      // the application waits to be notified
+	dead     bool
+	finished bool
+	err      error
+}
+
+func (p *process) notify()       { p.blocked = false }
+func (p *process) running() bool { return !p.dead && !p.finished && p.err == nil }
+
+func (p *process) hello(w *world) frame.Hello {
+	w.started++
+	return frame.Hello{
+		Features: frame.FeatureEvents, Timeout: timeout, Grace: grace, Exchange: p.job.name, Label: strconv.Itoa(int(w.started)),
+		Position: frame.Position{Incarnation: w.Uint64() | 1, Index: p.index, Started: w.started},
+	}
+}
+
+func (p *process) step(w *world, tick func(time.Time) time.Duration, application func(*world)) (busy bool) {
+	if p.dead {
+		return false
+	}
+	for _, x := range p.wires {
+		busy = !w.chance(8) && x.step(w) || busy
+	}
+	if !w.now.Before(p.tickAt) {
+		p.tickAt = w.now.Add(tick(w.now))
+	}
+	for n := 1 + w.IntN(p.job.burst); n > 0 && p.running() && !p.blocked && !w.now.Before(p.pauseTo); n-- {
+		application(w)
+		busy = true
+	}
+	return busy
+}
+
+func (p *process) kill(w *world) {
+	p.dead = true
+	for _, x := range p.wires {
+		x.die(w)
+	}
+}
+
+type producer struct {
+	process
+	core     *session.Producer
+	selector selector.Selector
+	run      int
+	streams  []stream // by consumer
+
+	rerun, replacement bool // it replaces another; another has replaced it
+	left               int  // records to send
+	upstream           *slot
+	owed               int // records that the upstream consumer is waiting to pass on
+
+	pending   func() error // the call that is blocked
+	number    uint32
+	barrier   uint64
+	watermark int64
+	wasIdle   bool
+	ended     bool
+}
+
+func (p *producer) String() string {
+	return fmt.Sprintf("%s producer %d (run %d)", p.job.name, p.index, p.run)
+}
+
+func (j *job) addProducer(w *world, index int, rerun bool, d *daemon) *producer {
+	p := &producer{
+		process: process{job: j, index: index, pauseTo: w.soon()}, run: len(j.producers), rerun: rerun,
+		streams: make([]stream, j.routing.Consumers), left: w.IntN(j.records + 1), watermark: math.MinInt64,
+	}
+	hello := p.hello(w)
+	hello.Declaration, hello.Position.Replace = j.declaration, rerun
+	p.selector = selector.New(j.routing, index, hello.Position.Incarnation)
+	p.core = session.NewProducer(w.now, "daemon", hello, 1<<(10+w.IntN(11)), p.notify)
+	p.wires = []*wire{newWire(&p.core.Link, d)}
+	p.wires[0].dialAt = p.pauseTo
+	j.producers = append(j.producers, p)
+	w.actors = append(w.actors, func() bool { return p.step(w, p.core.Tick, p.application) })
+	return p
+}
+
+func (p *producer) application(w *world) {
+	if p.pending == nil {
+		p.pending = p.choose(w)
+	}
+	p.core.Waiters = 0
+	switch err := p.pending(); {
+	case err == nil:
+		p.pending = nil
+	case errors.Is(err, session.ErrFull):
+		p.blocked, p.core.Waiters = true, 1
+	default:
+		p.err = err
+	}
+}
+
+// choose returns the application's next call.
+func (p *producer) choose(w *world) func() error {
+	events := p.job.events
+	switch {
+	case p.ended:
+		return p.await(w, func() bool { p.finished = p.core.Succeeded(); return p.finished })
+	case p.upstream != nil && p.owed == 0 && p.upstream.current.running():
+		return func() error { p.blocked = true; return nil }
+	case p.upstream == nil && p.left == 0 || p.upstream != nil && p.owed == 0:
+		return p.event(frame.KindEnd, 0, func() { p.ended = true })
+	case w.chance(40):
+		mark := p.core.Flush()
+		return p.await(w, func() bool { return p.core.Flushed(mark) })
+	case events && w.chance(12):
+		t := max(0, p.watermark) + w.Int64N(5)
+		return p.event(frame.KindWatermark, uint64(t), func() { p.watermark = t })
+	case events && w.chance(150):
+		return p.event(frame.KindIdle, 0, func() { p.wasIdle = true })
+	case events && p.upstream == nil && w.chance(25):
+		id := p.barrier + 1
+		if p.job.skipsBarriers && w.chance(3) {
+			id++
+		}
+		return p.event(frame.KindBarrier, id, func() { p.barrier = id })
+	}
+	return p.send(w)
+}
+
+func (p *producer) event(kind frame.Kind, value uint64, then func()) func() error {
+	return func() error {
+		err := p.core.Event(kind, value)
+		if err == nil {
+			then()
+		}
+		return err
+	}
+}
+
+func (p *producer) await(w *world, confirmed func() bool) func() error {
+	return func() error {
+		switch {
+		case p.core.Err() != nil:
+			return p.core.Err()
+		case !confirmed():
+			return session.ErrFull
+		}
+		p.checkConfirmed(w, p.number)
+		return nil
+	}
+}
+
+func (p *producer) send(w *world) func() error {
+	j := p.job
+	e := entry{number: p.number, size: w.IntN(40), barrier: p.barrier, watermark: p.watermark}
+	if w.chance(j.bigEvery) {
+		e.size = j.declaration.MaxRecord - 13 - w.IntN(2)*w.IntN(j.declaration.MaxRecord-13)
+	}
+	key := binary.BigEndian.AppendUint64(nil, uint64(w.IntN(20)))
+	first := p.selector.Select(uint64(e.number), key)
+	if j.routing.Partitioner == selector.Custom {
+		first = w.IntN(j.routing.Consumers)
+	}
+	end := first + 1
+	if j.routing.Partitioner == selector.Broadcast {
+		first, end = 0, j.routing.Consumers
+	}
+	return func() error {
+		w.scratch = value(w.scratch[:0], p, e)
+		if err := p.core.Append(first, key, w.scratch); err != nil {
+			return err
+		}
+		for i := first; i < end; i++ {
+			p.streams[i].entries = append(p.streams[i].entries, e)
+		}
+		p.number, p.left = p.number+1, p.left-1
+		if p.upstream != nil {
+			p.owed--
+			p.upstream.current.notify()
+		}
+		return nil
+	}
+}
+
+// slot is one consumer index, across incarnations.
+type slot struct {
+	current    *consumer
+	downstream *producer
+	killed     bool
+	killedLate bool // after one of its producers had ended
+	resolved   uint64
+	watermark  int64
+}
+
+type consumer struct {
+	process
+	core       *session.Consumer
+	slot       *slot
+	manual     bool
+	superseded bool
+
+	delivery  session.Delivery
+	next      [maxRuns]int // by producer run: its place in that stream
+	barrier   uint64
+	watermark int64
+	readAt    time.Time
+	atEnd     bool
+}
+
+func (c *consumer) String() string { return fmt.Sprintf("%s consumer %d", c.job.name, c.index) }
+
+func (c *consumer) inputs() (wired []*producer) {
+	for _, p := range c.job.producers {
+		if first, end := c.job.routing.Outputs(p.index); first <= c.index && c.index < end {
+			wired = append(wired, p)
+		}
+	}
+	return wired
+}
+
+func (j *job) addConsumer(w *world, index int) {
+	c := &consumer{process: process{job: j, index: index}, slot: j.slots[index], manual: w.chance(3), watermark: math.MinInt64}
+	hello := c.hello(w)
+	hello.Consumer, hello.Manual = true, c.manual
+	c.core = session.NewConsumer(w.now, hello, 1<<(10+w.IntN(10)), c.notify)
+	var addrs []string
+	for i := range w.daemons {
+		addrs = append(addrs, strconv.Itoa(i))
+	}
+	startAt := w.soon()
+	for i, s := range c.core.SetAddrs(addrs) {
+		c.wires = append(c.wires, newWire(&s.Link, w.daemons[i]))
+		c.wires[i].dialAt = startAt
+	}
+	c.slot.current, j.consumers = c, append(j.consumers, c)
+	w.actors = append(w.actors, func() bool { return c.step(w, c.core.Tick, c.application) })
+}
+
+func (c *consumer) confirm() {
+	c.handled()
+	c.core.Confirm(c.delivery.Count)
+}
+
+func (c *consumer) application(w *world) {
+	d, out := &c.delivery, c.slot.downstream
+	switch {
+	case c.atEnd:
+		c.core.Close(w.now)
+		c.finished, c.blocked = c.core.Gone(), true
+		c.job.lingeredOut = c.job.lingeredOut || c.finished && w.now.Sub(c.readAt) >= 2*timeout
+	case out != nil && out.owed > 0 && out.running():
+		c.blocked = true
+	case w.chance(60):
+		c.confirm()
+	case w.faulty && w.chance(400):
+		c.pauseTo = w.now.Add(w.upTo(3 * timeout))
+	case d.Count > 0:
+		key, value, end := frame.ParseRecord(d.Records)
+		if value-key != 8 {
+			w.failf("%v got a malformed run", c)
+		}
+		c.checkRecord(w, d.Records[value:end], *d)
+		d.Records, d.Count, c.readAt = d.Records[end:], d.Count-1, w.now
+		if out != nil && !out.ended {
+			out.owed++
+		}
+	default:
+		c.ask(w)
+	}
+	if out != nil {
+		out.notify()
+	}
+}
+
+func (c *consumer) ask(w *world) {
+	if !c.manual {
+		c.handled()
+	}
+	switch err := c.core.Next(func() time.Time { return w.now }, &c.delivery); {
+	case err == nil && c.delivery.Count == 0:
+		c.checkEvent(w, c.delivery.Event)
+	case err == nil:
+	case errors.Is(err, session.ErrEmpty):
+		c.blocked = true
+	case errors.Is(err, session.ErrConfirmNeeded):
+		c.confirm()
+	case errors.Is(err, io.EOF):
+		c.checkEnd(w)
+		c.confirm()
+		c.atEnd = true
+	default:
+		c.err = err
+	}
+}

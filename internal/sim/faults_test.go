@@ -1,0 +1,139 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/exchange"
+)
+
+var allFaults = []func(*world){cutLink, stallLink, halfOpenLink, flipBit, killDaemon, retireDaemon, killConsumer, supersedeConsumer, killProducer}
+
+// anyConn returns a connection, or a spare one if there is none.
+func anyConn(w *world) *conn {
+	if d := pick(w, w.daemons...); len(d.conns) > 0 {
+		return pick(w, d.conns...)
+	}
+	return &conn{}
+}
+
+func cutLink(w *world) { anyConn(w).cut(w) }
+
+func stallLink(w *world) { anyConn(w).frozenUntil = w.now.Add(w.upTo(2 * timeout)) }
+
+// halfOpenLink goes silent, and tells one end or neither.
+func halfOpenLink(w *world) {
+	c := anyConn(w)
+	c.cut(w)
+	c.up.ended = w.chance(3)
+	c.down.ended = !c.up.ended && w.chance(2)
+}
+
+func flipBit(w *world) {
+	c := anyConn(w)
+	if p := pick(w, &c.up, &c.down); len(p.bytes) > 0 && w.features&frame.FeatureChecksum != 0 {
+		p.bytes[w.IntN(len(p.bytes))] ^= 1 << w.IntN(8)
+	}
+}
+
+func killDaemon(w *world) {
+	d := pick(w, w.daemons...)
+	if d.hub == nil {
+		return
+	}
+	w.log.Info().Msg("FAULT: daemon killed")
+	for _, c := range d.conns {
+		c.cut(w)
+	}
+	d.stop(w)
+	d.startAt, w.daemonLost = w.now.Add(w.upTo(1+w.upTo(2*timeout))), true
+}
+
+// retireDaemon lets one of several daemons leave for good, once its producers are done.
+func retireDaemon(w *world) {
+	d := pick(w, w.daemons...)
+	var work exchange.Work
+	if d.hub == nil || d == w.daemons[0] {
+		return
+	}
+	d.hub.AddWork(&work)
+	for _, j := range w.jobs {
+		work.Producing = work.Producing || slices.ContainsFunc(j.producers, func(p *producer) bool { return p.running() && p.wires[0].daemon == d })
+	}
+	if !work.Producing {
+		w.log.Info().Msg("FAULT: daemon left")
+		d.stop(w)
+		d.left, w.daemonLost = true, true
+	}
+}
+
+// replaceConsumer starts a successor, and returns the consumer that it succeeds.
+func replaceConsumer(w *world) *consumer {
+	j := pick(w, w.jobs...)
+	c := pick(w, j.slots...).current
+	if !c.running() || len(j.consumers) > 12 {
+		return nil
+	}
+	w.log.Info().Stringer("consumer", c).Msg("FAULT: replaced")
+	c.slot.killed = true
+	c.slot.killedLate = c.slot.killedLate || slices.ContainsFunc(c.inputs(), func(p *producer) bool { return p.ended })
+	j.addConsumer(w, c.index)
+	return c
+}
+
+func killConsumer(w *world) {
+	if c := replaceConsumer(w); c != nil {
+		c.kill(w)
+	}
+}
+
+// supersedeConsumer replaces one that lives on until it learns that it is fenced.
+func supersedeConsumer(w *world) {
+	c := replaceConsumer(w)
+	if c == nil {
+		return
+	}
+	c.superseded, c.slot.killedLate = true, true // it may yet confirm an End
+	for _, x := range c.wires {
+		if x.conn != nil {
+			x.conn.frozenUntil = w.now.Add(w.upTo(timeout))
+		}
+		if !x.welcomed { // the rule for a first Hello trusts that its sender is the latest
+			x.die(w)
+			x.conn, x.dialAt = nil, w.now.Add(time.Hour)
+		}
+	}
+}
+
+func killProducer(w *world) {
+	j := pick(w, w.jobs...)
+	p := pick(w, j.producers...)
+	if !p.running() || p.ended || p.upstream != nil || len(j.producers) == maxRuns {
+		return
+	}
+	w.log.Info().Stringer("producer", p).Msg("FAULT: killed")
+	p.kill(w)
+	switch {
+	case j.routing.Producers == 0:
+	case w.chance(8):
+		j.doomed = true
+	default:
+		j.replaced, p.replacement = true, true
+		j.addProducer(w, p.index, true, p.wires[0].daemon)
+	}
+}
+
+func joinOpenExchange(w *world) {
+	if j := pick(w, w.jobs...); j.routing.Producers == 0 && len(j.producers) < maxRuns/2 {
+		j.addProducer(w, 0, false, w.anyDaemon())
+	}
+}
+
+func (w *world) anyDaemon() *daemon {
+	for {
+		if d := pick(w, w.daemons...); !d.left {
+			return d
+		}
+	}
+}

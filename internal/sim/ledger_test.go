@@ -1,0 +1,144 @@
+package sim
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+	"slices"
+
+	"github.com/shuffled-dev/shuffled/internal/session"
+)
+
+// entry is what the ledger knows of one record.
+type entry struct {
+	number    uint32
+	size      int
+	barrier   uint64 // the last one before it
+	watermark int64  // the last one before it
+}
+
+// stream is the records of one producer incarnation for one consumer index.
+type stream struct {
+	entries   []entry
+	delivered int // to any incarnation of the consumer
+	handled   int // the application was done with these
+}
+
+var noise = func() []byte {
+	b := make([]byte, 1<<18)
+	for i := range b {
+		b[i] = byte(i * 2654435761 >> 11)
+	}
+	return b
+}()
+
+func filling(e entry) []byte { return noise[e.number%4096:][:e.size] }
+
+func value(dst []byte, p *producer, e entry) []byte {
+	return append(binary.BigEndian.AppendUint32(append(dst, byte(p.run)), e.number), filling(e)...)
+}
+
+func (c *consumer) checkRecord(w *world, value []byte, d session.Delivery) {
+	if len(value) < 5 || int(value[0]) >= len(c.job.producers) {
+		w.failf("%v got a record that nobody sent: %x", c, value)
+	}
+	p, number := c.job.producers[value[0]], binary.BigEndian.Uint32(value[1:])
+	s := &p.streams[c.index]
+	i, found := slices.BinarySearchFunc(s.entries, number, func(e entry, n uint32) int { return int(e.number) - int(n) })
+	next := c.next[p.run]
+	switch {
+	case !found || d.Producer != p.index:
+		w.failf("%v got record %d of %v, which is not for it", c, number, p)
+	case !bytes.Equal(value[5:], filling(s.entries[i])):
+		w.failf("%v got record %d of %v corrupted", c, number, p)
+	case i < next:
+		w.failf("%v got record %d of %v again, or out of order", c, number, p)
+	case i > max(next, s.handled):
+		w.failf("%v got record %d of %v, and %d before it are lost", c, number, p, i-max(next, s.handled))
+	case i < s.delivered && !d.Redelivered && !c.superseded:
+		w.failf("%v got record %d of %v after its predecessor, unmarked", c, number, p)
+	case !p.rerun && s.entries[i].barrier > c.slot.resolved:
+		w.failf("%v got record %d of %v before barrier %d", c, number, p, s.entries[i].barrier)
+	}
+	c.next[p.run] = i + 1
+	if !c.superseded { // what a fenced consumer reads, its successor cannot know of
+		s.delivered = max(s.delivered, i+1)
+	}
+}
+
+// handled notes that the application is done with all that it has been given.
+func (c *consumer) handled() {
+	for run, next := range c.next {
+		if next > 0 {
+			s := &c.job.producers[run].streams[c.index]
+			s.handled = max(s.handled, next)
+		}
+	}
+}
+
+// upcoming returns the first record of p that c's index has yet to be given.
+func (c *consumer) upcoming(p *producer) entry {
+	s := &p.streams[c.index]
+	if i := max(c.next[p.run], s.handled); i < len(s.entries) {
+		return s.entries[i]
+	}
+	if p.ended {
+		return entry{barrier: math.MaxUint64, watermark: math.MaxInt64}
+	}
+	return entry{barrier: p.barrier, watermark: p.watermark}
+}
+
+func (c *consumer) checkEvent(w *world, e session.Event) {
+	switch e.Kind {
+	case session.EventWatermark:
+		if e.Watermark <= c.watermark {
+			w.failf("%v went from watermark %d to %d", c, c.watermark, e.Watermark)
+		}
+		c.watermark, c.slot.watermark = e.Watermark, max(c.slot.watermark, e.Watermark)
+	case session.EventBarrier, session.EventBarrierAborted:
+		if e.Barrier <= c.barrier || e.Kind == session.EventBarrierAborted && !c.job.skipsBarriers && !c.job.replaced {
+			w.failf("%v got %+v after barrier %d", c, e, c.barrier)
+		}
+		c.barrier, c.slot.resolved = e.Barrier, max(c.slot.resolved, e.Barrier)
+	}
+	for _, p := range c.inputs() {
+		if p.rerun || p.dead {
+			continue
+		}
+		next := c.upcoming(p)
+		if e.Kind == session.EventBarrier && next.barrier < e.Barrier || e.Kind == session.EventWatermark && !p.wasIdle && next.watermark < e.Watermark {
+			w.failf("%v got %+v before record %d of %v", c, e, next.number, p)
+		}
+	}
+}
+
+// checkEnd is for a consumer that has been told that its input is complete.
+func (c *consumer) checkEnd(w *world) {
+	for _, p := range c.inputs() {
+		if p.dead && p.replacement {
+			continue
+		}
+		if s := &p.streams[c.index]; !p.ended || max(c.next[p.run], s.handled) < len(s.entries) {
+			w.failf("%v reached the end of its input before the end of %v", c, p)
+		}
+		if !c.job.replaced && c.slot.resolved < p.barrier {
+			w.failf("%v ended without barrier %d", c, p.barrier)
+		}
+	}
+	least := int64(math.MaxInt64)
+	for _, p := range c.inputs() {
+		least = min(least, p.watermark)
+	}
+	if !c.job.replaced && !c.slot.killed && c.slot.watermark < least {
+		w.failf("%v ended at watermark %d, below %d", c, c.slot.watermark, least)
+	}
+}
+
+// checkConfirmed is for a producer that has been told that its first n records are.
+func (p *producer) checkConfirmed(w *world, n uint32) {
+	for i := range p.streams {
+		if s := &p.streams[i]; s.handled < len(s.entries) && s.entries[s.handled].number < n {
+			w.failf("%v was told that record %d is confirmed, and consumer %d is not done with it", p, s.entries[s.handled].number, i)
+		}
+	}
+}

@@ -1,0 +1,271 @@
+package sim
+
+import (
+	"errors"
+	"io"
+	"time"
+
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/buffers"
+	"github.com/shuffled-dev/shuffled/internal/exchange"
+	"github.com/shuffled-dev/shuffled/internal/session"
+	"github.com/shuffled-dev/shuffled/memseg"
+)
+
+// pipe is one direction of a connection.
+type pipe struct {
+	bytes    []byte
+	capacity int
+	ended    bool // the reader gets EOF after the bytes
+}
+
+func (p *pipe) write(slices [][]byte) (n int, short bool) {
+	for _, s := range slices {
+		k := min(len(s), p.capacity-len(p.bytes))
+		p.bytes, n = append(p.bytes, s[:k]...), n+k
+		if k < len(s) {
+			return n, true
+		}
+	}
+	return n, false
+}
+
+// read takes everything, or stops at any byte.
+func (p *pipe) read(w *world) []byte {
+	n := len(p.bytes)
+	if n > 1 && w.chance(3) {
+		n = 1 + w.IntN(n)
+	}
+	b := p.bytes[:n]
+	p.bytes = p.bytes[n:]
+	return b
+}
+
+// conn is a connection. As an exchange.Conn it is the daemon's end.
+type conn struct {
+	up, down    pipe // up is towards the daemon
+	frozenUntil time.Time
+	severed     bool // what is written from now on goes nowhere
+
+	hello   []byte
+	link    *exchange.Link
+	blocked bool
+	closed  bool // by the daemon
+}
+
+func (c *conn) Writev(slices [][]byte) (n int) {
+	if !c.severed {
+		n, c.blocked = c.down.write(slices)
+	}
+	return n
+}
+
+func (c *conn) Close() { c.closed, c.down.ended = true, true }
+
+// cut loses any suffix of what is under way in each direction.
+func (c *conn) cut(w *world) {
+	for _, p := range []*pipe{&c.up, &c.down} {
+		p.bytes, p.ended = p.bytes[:w.IntN(len(p.bytes)+1)], true
+	}
+	c.severed = true
+}
+
+type daemon struct {
+	pool           *memseg.Pool
+	hub            *exchange.Hub // nil while it is down
+	conns          []*conn
+	startAt        time.Time
+	tickAt, lateAt time.Time
+	left           bool
+}
+
+func (d *daemon) start(w *world) {
+	d.hub = exchange.NewHub(&exchange.Shared{
+		ID: w.Uint64() | 1, Pool: d.pool, MaxExchanges: 8, Log: w.log, SampleKeys: w.chance(4),
+		BuffersPerChannel: w.IntN(3), FloatingBuffers: w.IntN(8), BufferTimeout: time.Duration(w.IntN(4)/3) * 5 * time.Millisecond,
+	})
+}
+
+// stop ends the daemon, and checks that it gives everything back.
+func (d *daemon) stop(w *world) {
+	d.hub.Close(w.now)
+	for _, c := range d.conns {
+		c.Close()
+	}
+	d.hub, d.conns = nil, nil
+	if s := d.pool.Stats(); s.Free() != s.Total || s.InUse != 0 {
+		w.failf("a stopped daemon's pool is %+v", s)
+	}
+}
+
+func (d *daemon) step(w *world) bool {
+	if d.hub == nil {
+		if !d.left && !w.now.Before(d.startAt) {
+			d.start(w)
+		}
+		return false
+	}
+	busy := false
+	live := d.conns[:0]
+	for _, c := range d.conns {
+		if !c.closed && !w.now.Before(c.frozenUntil) && !w.chance(8) {
+			busy = d.serve(w, c) || busy
+		}
+		if !c.closed {
+			live = append(live, c)
+		}
+	}
+	d.conns = live
+	if !w.now.Before(d.tickAt) {
+		d.tickAt = w.now.Add(min(d.hub.Tick(w.now), exchange.TickFor(timeout)))
+	}
+	if d.hub.Dirty() || !d.lateAt.IsZero() && !w.now.Before(d.lateAt) {
+		busy, d.lateAt = true, time.Time{}
+		if again := d.hub.Flush(w.now); again > 0 {
+			d.lateAt = w.now.Add(again)
+		}
+	}
+	if busy {
+		w.check(d.hub.Audit())
+	}
+	return busy
+}
+
+func (d *daemon) serve(w *world, c *conn) bool {
+	switch {
+	case c.blocked && len(c.down.bytes) < c.down.capacity && !c.severed:
+		c.blocked = false
+		c.link.Writable()
+	case len(c.up.bytes) > 0 && c.link != nil:
+		c.link.Receive(w.now, c.up.read(w))
+	case len(c.up.bytes) > 0:
+		c.hello = append(c.hello, c.up.read(w)...)
+		if _, payload, err := frame.Decode(c.hello, 0); err == nil {
+			hello, err := frame.ParseHello(payload)
+			w.check(err)
+			c.link = d.hub.Attach(w.now, c, hello, 0)
+		} else if !errors.Is(err, frame.ErrIncomplete) {
+			c.Close()
+		}
+	case c.up.ended:
+		c.Close()
+		if c.link != nil {
+			c.link.Closed(w.now)
+		}
+	default:
+		return false
+	}
+	return true
+}
+
+// wire does for a session.Link what the client package does with sockets.
+type wire struct {
+	*session.Link
+	daemon   *daemon
+	conn     *conn
+	dialAt   time.Time
+	awake    bool
+	cut      bool
+	welcomed bool
+	out      [][]byte // views of the session's own buffers, as a real write has
+	partial  []byte
+}
+
+func newWire(l *session.Link, d *daemon) *wire {
+	x := &wire{Link: l, daemon: d}
+	l.SetHooks(session.Hooks{Wake: func() { x.awake = true }, Cut: func() { x.cut = true }})
+	return x
+}
+
+func (x *wire) step(w *world) bool {
+	switch {
+	case x.conn == nil:
+		return !x.Retired() && !w.now.Before(x.dialAt) && x.dial(w)
+	case x.cut:
+		x.down(w, io.ErrClosedPipe)
+		return true
+	}
+	wrote := x.write(w)
+	return !w.now.Before(x.conn.frozenUntil) && x.read(w) || wrote
+}
+
+func (x *wire) dial(w *world) bool {
+	if x.daemon.hub == nil {
+		x.dialAt = w.now.Add(x.Down(w.now, errors.New("connection refused")))
+		return true
+	}
+	x.conn, x.cut, x.awake, x.partial = &conn{up: pipe{capacity: w.socketBytes}, down: pipe{capacity: w.socketBytes}}, false, false, nil
+	x.daemon.conns = append(x.daemon.conns, x.conn)
+	x.out = [][]byte{x.Open(w.now, w.features)}
+	return true
+}
+
+func (x *wire) write(w *world) bool {
+	busy := false
+	if len(x.out) == 0 && x.awake {
+		x.awake = false
+		x.out = x.Output(w.now, nil)
+		x.awake, busy = len(x.out) > 0, true
+	}
+	if x.conn.severed {
+		return busy
+	}
+	n, _ := x.conn.up.write(x.out)
+	busy = busy || n > 0
+	for len(x.out) > 0 && n >= len(x.out[0]) {
+		n, x.out = n-len(x.out[0]), x.out[1:]
+	}
+	if n > 0 {
+		x.out[0] = x.out[0][n:]
+	}
+	return busy
+}
+
+func (x *wire) read(w *world) bool {
+	in := &x.conn.down
+	if len(in.bytes) == 0 {
+		if in.ended {
+			x.down(w, io.EOF)
+		}
+		return in.ended
+	}
+	x.Heard.Store(true)
+	x.partial = append(x.partial, in.read(w)...)
+	for {
+		h, payload, err := frame.Decode(x.partial, frame.MaxRecordBytes)
+		if errors.Is(err, frame.ErrIncomplete) {
+			return true
+		}
+		if err == nil {
+			b := buffers.Get(len(payload))
+			copy(b.B, payload)
+			x.partial = x.partial[frame.HeaderBytes+len(payload):]
+			x.welcomed = x.welcomed || h.Type == frame.TypeWelcome
+			err = x.Receive(w.now, h.Type, b)
+		}
+		if err != nil {
+			x.down(w, err)
+			return true
+		}
+	}
+}
+
+func (x *wire) down(w *world, why error) {
+	if errors.Is(why, frame.CodeMalformed) || errors.Is(why, frame.CodeOverrun) || errors.Is(why, frame.CodeTooLarge) {
+		w.failf("a link broke the protocol: %v", why)
+	}
+	x.conn.up.ended = true
+	x.conn, x.out = nil, nil
+	x.dialAt = w.now.Add(x.Down(w.now, why))
+}
+
+// die is what the network sees when the client's process or machine does.
+func (x *wire) die(w *world) {
+	if c := x.conn; c != nil {
+		c.cut(w)
+		c.up.ended = w.chance(2)
+		if c.link == nil {
+			c.up.bytes, c.up.ended = nil, true // a Hello does not outlive its sender's replacement
+		}
+	}
+}
