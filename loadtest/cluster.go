@@ -79,6 +79,16 @@ func (c *cluster) start(i int, config child.Config) error {
 	return nil
 }
 
+// kill sends a daemon SIGKILL, and returns what to start it again with.
+func (c *cluster) kill(i int) (child.Config, error) {
+	d := c.daemons[i]
+	used, err := d.Usage()
+	d.doomed.Store(true)
+	d.Kill()
+	c.daemons[i], c.killed = nil, combine(c.killed, used)
+	return d.config, err
+}
+
 // usage returns the CPU time of all processes so far, and the highest peak of any.
 func (c *cluster) usage() (child.Usage, error) {
 	total := c.killed

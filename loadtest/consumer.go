@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/shuffled-dev/shuffled/client"
@@ -13,22 +14,61 @@ import (
 // recordsPerPause is how many records a slow consumer handles for each --slow-pause.
 const recordsPerPause = 100
 
-// consumer reads one channel into its account.
+// consumer reads one channel into its account, through one incarnation after another.
 type consumer struct {
-	load    *load
-	name    string
-	config  client.ConsumerConfig
-	client  *client.Consumer
-	account *ledger.Account
+	load     *load
+	name     string
+	exchange string
+	index    int
+	account  *ledger.Account
+	present  atomic.Pointer[incarnation]
 
 	slow   bool
 	owed   time.Duration // of pauses; negative after oversleeping
 	freeze time.Duration // still to come
 }
 
-func (c *consumer) run(ctx context.Context) error {
+// incarnation is a consumer's client, and the goroutine that reads from it.
+type incarnation struct {
+	*client.Consumer
+	kill    context.CancelFunc
+	stopped chan struct{}
+}
+
+// connect makes a new incarnation the present one.
+func (c *consumer) connect() (err error) {
+	in, addrs := &incarnation{stopped: make(chan struct{})}, make([]string, len(c.load.cluster.addrs))
+	for i := range addrs {
+		if addrs[i], err = c.load.route(c.name, i); err != nil {
+			return err
+		}
+	}
+	in.Consumer, err = client.NewConsumer(client.ConsumerConfig{
+		Addrs: addrs, Exchange: c.exchange, Index: c.index, Options: c.load.options,
+		OnEvent: func(e client.Event) error { c.account.Event(e); return nil },
+	})
+	if err == nil {
+		c.present.Store(in)
+	}
+	return err
+}
+
+// start has the present incarnation read until its end of input, or until it is killed.
+func (c *consumer) start(ctx context.Context) {
+	in := c.present.Load()
+	ctx, in.kill = context.WithCancel(ctx)
+	go func() {
+		defer close(in.stopped)
+		defer in.kill()
+		if err := c.read(ctx, in.Consumer); err != nil && !errors.Is(err, context.Canceled) {
+			c.load.fail(named(c.name, err))
+		}
+	}()
+}
+
+func (c *consumer) read(ctx context.Context, from *client.Consumer) error {
 	for {
-		batch, err := c.client.NextBatch(ctx)
+		batch, err := from.NextBatch(ctx)
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {

@@ -23,6 +23,7 @@ type load struct {
 	workload  *workload.Workload
 	options   client.Options
 	latencies *latencies
+	chaos     *chaos // nil without --chaos
 	fail      context.CancelCauseFunc
 
 	ledgers   []*ledger.Ledger // by exchange
@@ -49,6 +50,10 @@ func runShuffle(ctx context.Context, o *options, w *workload.Workload) (result *
 		l.expected *= uint64(o.Consumers)
 	}
 	l.latencies = newLatencies(o, w, &l.start)
+	if o.Chaos {
+		l.chaos = newChaos(l)
+		defer l.chaos.close()
+	}
 	defer l.closeClients()
 	owners, prefix := ledger.Owners(o.routing(), w), "loadtest-"+rand.Text()[:8]
 	for i := range o.Exchanges {
@@ -86,15 +91,20 @@ func (l *load) addExchange(name string, owners []uint16) error {
 
 func (l *load) addProducer(exchange string, index int, s workload.Stream) (err error) {
 	o := l.o
+	name := l.clientName("producer", index)
+	addr, err := l.route(name, len(l.producers)%len(l.cluster.addrs))
+	if err != nil {
+		return err
+	}
 	config := client.ProducerConfig{
-		Addr: l.cluster.addrs[len(l.producers)%len(l.cluster.addrs)], Exchange: exchange, Index: index,
+		Addr: addr, Exchange: exchange, Index: index,
 		Producers: o.Producers, Consumers: o.Consumers, Partitioner: o.Partitioner, KeyType: o.KeyType,
 		MaxRecordBytes: max(l.workload.MaxBytes, 1<<20), Options: l.options,
 	}
 	if o.Partitioner == selector.Custom {
 		config.Partition = ledger.Partition
 	}
-	p := &producer{load: l, name: l.clientName("producer", index), source: workload.NewSource(s), tag: s.Tag}
+	p := &producer{load: l, name: name, source: workload.NewSource(s), tag: s.Tag}
 	if p.client, err = client.NewProducer(config); err == nil {
 		l.producers = append(l.producers, p)
 	}
@@ -102,18 +112,22 @@ func (l *load) addProducer(exchange string, index int, s workload.Stream) (err e
 }
 
 func (l *load) addConsumer(exchange string, index int, account *ledger.Account) (err error) {
-	c := &consumer{load: l, name: l.clientName("consumer", index), account: account, slow: index < l.o.SlowConsumers}
+	c := &consumer{load: l, name: l.clientName("consumer", index), exchange: exchange, index: index, account: account, slow: index < l.o.SlowConsumers}
 	if len(l.consumers) == 0 {
 		c.freeze = l.o.Freeze
 	}
-	c.config = client.ConsumerConfig{
-		Addrs: l.cluster.addrs, Exchange: exchange, Index: index, Options: l.options,
-		OnEvent: func(e client.Event) error { account.Event(e); return nil },
-	}
-	if c.client, err = client.NewConsumer(c.config); err == nil {
+	if err = c.connect(); err == nil {
 		l.consumers = append(l.consumers, c)
 	}
 	return err
+}
+
+// route returns the address at which a new client reaches a daemon.
+func (l *load) route(name string, daemon int) (string, error) {
+	if l.chaos != nil {
+		return l.chaos.route(name, daemon)
+	}
+	return l.cluster.addrs[daemon], nil
 }
 
 // clientName names a client of the exchange that is being added.
@@ -137,7 +151,7 @@ func (l *load) awaitClients(ctx context.Context) error {
 			}
 		}
 		for _, c := range l.consumers {
-			if _, err := c.client.Schema(ended); refused(err) {
+			if _, err := c.present.Load().Schema(ended); refused(err) {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
 		}
@@ -166,7 +180,7 @@ func (l *load) absent() string {
 		add(p.name, p.client.WaitingFor())
 	}
 	for _, c := range l.consumers {
-		add(c.name, c.client.WaitingFor())
+		add(c.name, c.present.Load().WaitingFor())
 	}
 	return strings.Join(lines, "")
 }
@@ -184,14 +198,25 @@ func (l *load) run(ctx context.Context) (*report.Result, error) {
 	if err := l.begin(); err != nil {
 		return nil, err
 	}
-	var clients sync.WaitGroup
 	for _, c := range l.consumers {
-		goOrFail(&clients, l.fail, func() error { return named(c.name, c.run(ctx)) })
+		c.start(ctx)
 	}
+	var producers sync.WaitGroup
 	for _, p := range l.producers {
-		goOrFail(&clients, l.fail, func() error { return named(p.name, p.run(ctx)) })
+		goOrFail(&producers, l.fail, func() error { return named(p.name, p.run(ctx)) })
 	}
-	timeline, err := l.watch(func() error { clients.Wait(); return context.Cause(ctx) })
+	stopChaos := func() {}
+	if l.chaos != nil {
+		stopChaos = l.chaos.start(ctx)
+	}
+	timeline, err := l.watch(func() error {
+		producers.Wait()
+		stopChaos()
+		for _, c := range l.consumers {
+			<-c.present.Load().stopped
+		}
+		return context.Cause(ctx)
+	})
 	result := l.settle()
 	result.Timeline = timeline
 	return result, cmp.Or(err, l.end(result, timeline[len(timeline)-1].At))
@@ -202,6 +227,8 @@ func (l *load) settle() *report.Result {
 	r := &report.Result{Mode: "shuffle", ConsumerRecords: make([]uint64, o.Consumers)}
 	if o.Idle {
 		r.Mode = "idle"
+	} else if l.chaos != nil {
+		r.Mode, r.Injected = "chaos", l.chaos.tally()
 	}
 	for e, books := range l.ledgers {
 		sent := make([]uint64, o.Producers)
@@ -224,7 +251,7 @@ func (l *load) closeClients() {
 		closing.Go(func() { p.client.Abort(nil) })
 	}
 	for _, c := range l.consumers {
-		closing.Go(c.client.Close)
+		closing.Go(c.present.Load().Close)
 	}
 	closing.Wait()
 }

@@ -30,7 +30,7 @@ func main() {
 
 // command does all that args ask for. It returns nil only for a clean run.
 func command(ctx context.Context, args []string, stdout io.Writer) error {
-	o, _, err := parse(args)
+	o, err := parse(args)
 	if err != nil {
 		return err
 	}
@@ -46,6 +46,9 @@ func command(ctx context.Context, args []string, stdout io.Writer) error {
 		result.Error = err.Error()
 	} else if !result.Clean() {
 		err = fmt.Errorf("the ledger is %s", result.Verdict())
+	}
+	if o.Report != "" {
+		err = errors.Join(err, result.WritePage(o.Report, o.settings()))
 	}
 	if o.JSON {
 		return errors.Join(err, json.NewEncoder(stdout).Encode(result))

@@ -75,6 +75,7 @@ type options struct {
 	Report     string        `group:"Measuring" placeholder:"FILE.html" help:"Also write a page with plots."`
 	CPUProfile string        `group:"Measuring" name:"cpuprofile" placeholder:"PREFIX" help:"Write PREFIX.client.pprof and PREFIX.daemon.pprof."`
 
+	flags []*kong.Flag
 	given map[string]bool // by flag name: on the command line or in the environment
 }
 

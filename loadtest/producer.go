@@ -39,6 +39,9 @@ func (p *producer) run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if chaos := p.load.chaos; chaos != nil {
+		chaos.closing.Store(true)
+	}
 	return p.client.Close(ctx)
 }
 
@@ -46,8 +49,14 @@ func (p *producer) run(ctx context.Context) (err error) {
 func (p *producer) step(ctx context.Context) (more bool, err error) {
 	l := p.load
 	elapsed := time.Since(l.start)
-	end := p.goal(elapsed)
+	end, held := p.goal(elapsed), false
+	if l.chaos != nil {
+		end, held = l.chaos.limit(end)
+	}
 	if p.sent >= end {
+		if held {
+			return true, sleep(ctx, pollInterval)
+		}
 		return false, nil
 	}
 	if p.timer != nil {

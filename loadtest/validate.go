@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/shuffled-dev/shuffled/loadtest/internal/report"
 	"github.com/shuffled-dev/shuffled/loadtest/internal/workload"
 	"github.com/shuffled-dev/shuffled/selector"
 )
@@ -38,21 +40,22 @@ var conflicts = []struct{ flag, others, why string }{
 }
 
 // parse returns the options that args and the environment give, checked and with their
-// defaults filled in, and the flags as kong read them.
-func parse(args []string) (*options, []*kong.Flag, error) {
+// defaults filled in.
+func parse(args []string) (*options, error) {
 	o := &options{given: map[string]bool{}}
 	ctx, err := newParser(o).Parse(args)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	for _, f := range ctx.Flags() {
+	o.flags = ctx.Flags()
+	for _, f := range o.flags {
 		named := slices.ContainsFunc(ctx.Path, func(p *kong.Path) bool { return p.Flag == f }) ||
 			slices.ContainsFunc(f.Envs, func(name string) bool { return os.Getenv(name) != "" })
 		// --rate 0 and SHUFFLED_TLS=false ask for nothing. The zero key type is string.
 		o.given[f.Name] = named && (!f.Target.IsZero() || f.Name == "key-type")
 	}
 	if err := cmp.Or(o.checkCombinations(), o.checkRanges()); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if !o.given["key-type"] && o.Replay == "" {
 		o.KeyType = selector.Int64
@@ -67,23 +70,42 @@ func parse(args []string) (*options, []*kong.Flag, error) {
 	if !o.KillConsumers {
 		o.ConsumerKills = 0
 	}
-	return o, ctx.Flags(), o.routing().Validate()
+	return o, o.routing().Validate()
 }
 
-func (o *options) checkCombinations() error {
+// objection says why a flag has no place among those given, if it has none.
+func (o *options) objection(flag string) error {
 	for _, n := range needs {
-		for flag := range strings.FieldsSeq(n.flags) {
-			if o.given[flag] && !o.given[n.other] {
-				return fmt.Errorf("--%s needs --%s", flag, n.other)
-			}
+		if !o.given[n.other] && slices.Contains(strings.Fields(n.flags), flag) {
+			return fmt.Errorf("--%s needs --%s", flag, n.other)
 		}
 	}
 	for _, c := range conflicts {
-		for other := range strings.FieldsSeq(c.others) {
-			if o.given[c.flag] && o.given[other] {
-				return fmt.Errorf("--%s cannot go with --%s: %s", c.flag, other, c.why)
-			}
+		if o.given[c.flag] && slices.Contains(strings.Fields(c.others), flag) {
+			return fmt.Errorf("--%s cannot go with --%s: %s", c.flag, flag, c.why)
 		}
+	}
+	return nil
+}
+
+// settings lists the flags that bear on the run, with their values.
+func (o *options) settings() (lines []report.Line) {
+	for _, f := range o.flags {
+		if (!f.Target.IsZero() || f.Name == "partitioner" || f.Name == "key-type") && o.objection(f.Name) == nil {
+			lines = append(lines, report.Line{Name: "--" + f.Name, Value: fmt.Sprint(f.Target.Interface())})
+		}
+	}
+	return lines
+}
+
+func (o *options) checkCombinations() error {
+	for _, f := range o.flags {
+		if err := o.objection(f.Name); err != nil && o.given[f.Name] {
+			return err
+		}
+	}
+	if _, err := os.Stat(filepath.Dir(o.Report)); err != nil {
+		return fmt.Errorf("--report needs a directory that exists: %w", err)
 	}
 	switch keyed := o.Partitioner == selector.Hash || o.Partitioner == selector.Custom; {
 	case o.given["flips"] && !o.TLS && !o.Checksum:
