@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -20,10 +21,12 @@ import (
 var version string
 
 type cli struct {
-	Run   runCmd   `cmd:"" help:"Split input among copies of a command, with no daemon to start."`
-	Serve serveCmd `cmd:"" help:"Run the daemon."`
-	Send  sendCmd  `cmd:"" help:"Send each line or CSV row as a record."`
-	Recv  recvCmd  `cmd:"" help:"Print one consumer's records, one on each line."`
+	Run    runCmd    `cmd:"" help:"Split input among copies of a command, with no daemon to start."`
+	Serve  serveCmd  `cmd:"" help:"Run the daemon."`
+	Send   sendCmd   `cmd:"" help:"Send each line or CSV row as a record."`
+	Recv   recvCmd   `cmd:"" help:"Print one consumer's records, one on each line."`
+	Status statusCmd `cmd:"" help:"Say what a daemon is doing, and why it is slow."`
+	Health healthCmd `cmd:"" help:"Check that a daemon is alive."`
 
 	Version kong.VersionFlag `env:"-" help:"Show the version."`
 }
@@ -51,12 +54,12 @@ func execute(ctx context.Context, screen *console, args []string) error {
 		kong.Name("shuffled"), kong.Description(description), kong.DefaultEnvars("SHUFFLED"),
 		kong.Vars{"version": "shuffled " + buildVersion(), "default_addr": stream.DefaultAddr},
 		kong.HelpOptions{Compact: true, FlagsLast: true}, kong.Help(printHelp),
-		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(screen),
+		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(screen), kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)),
 	)
 	if len(args) == 0 {
-		_, _ = parser.Parse([]string{"--help"}) // prints and exits
+		args = []string{"--help"}
 	}
-	isRun := len(args) > 0 && args[0] == "run"
+	isRun := args[0] == "run"
 	if i := slices.Index(args, "--"); isRun && i >= 0 { // kong would not say where the files end
 		args, commands.Run.command = args[:i], args[i+1:]
 	}
@@ -68,6 +71,16 @@ func execute(ctx context.Context, screen *console, args []string) error {
 		return usageError(fmt.Errorf("%w (see --help)", err))
 	}
 	return selected.Run()
+}
+
+// verbatim keeps a string's bytes. Kong's own mapper replaces those that are not UTF-8,
+// which a file's name may have.
+func verbatim(c *kong.DecodeContext, target reflect.Value) error {
+	token, err := c.Scan.PopValue("string")
+	if err == nil {
+		target.SetString(token.String())
+	}
+	return err
 }
 
 // printHelp adds to the usage line of run what the parser is never shown.

@@ -44,7 +44,7 @@ func (c *runCmd) Run(ctx context.Context, screen *console) error {
 	if _, err := exec.LookPath(c.command[0]); err != nil {
 		return fmt.Errorf("cannot run %q: %w; for shell syntax, write -- sh -c 'COMMAND'", c.command[0], errors.Unwrap(err))
 	}
-	source := c.Source.open(screen, config.KeyType)
+	source := c.Source.open(screen)
 	if config.Schema, err = source.header(ctx, nil); err != nil {
 		return err
 	}

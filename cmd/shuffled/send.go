@@ -58,7 +58,7 @@ func (c *sendCmd) Run(ctx context.Context, screen *console) error {
 	if config.Options, err = c.Link.options(screen, c.Addr); err != nil {
 		return err
 	}
-	source := c.Source.open(screen, config.KeyType)
+	source := c.Source.open(screen)
 	giveUp := time.After(openPatience)
 	if c.Source.isCSV() {
 		giveUp = nil // the header is part of the declaration

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -19,11 +18,11 @@ import (
 type sourceFlags struct {
 	Files []string `arg:"" optional:"" name:"file" help:"Files to read, in order. The default, or -, is standard input."`
 
-	Consumers   int    `group:"Routing" short:"c" required:"" placeholder:"C" help:"Number of consumers."`
-	Key         string `group:"Routing" short:"k" placeholder:"KEY" help:"Where each record's key is: line, field:N (from 1), json:PATH or csv:COLUMN."`
-	Partitioner string `group:"Routing" enum:",hash,rebalance,rescale,shuffle,broadcast,forward,global" default:"" placeholder:"NAME" help:"hash, rebalance, rescale, shuffle, broadcast, forward or global. Default: hash with --key, rebalance without."`
-	KeyType     string `group:"Routing" enum:"string,int32,int64,bytes" default:"string" placeholder:"TYPE" help:"Hash keys as Flink does a string (the default), int32 or int64, or as Kafka does bytes."`
-	KeyGroups   int    `group:"Routing" default:"32768" help:"Set to a Flink job's max parallelism to match it, or to C to match Kafka."`
+	Consumers   int              `group:"Routing" short:"c" required:"" placeholder:"C" help:"Number of consumers."`
+	Key         string           `group:"Routing" short:"k" placeholder:"KEY" help:"Where each record's key is: line, field:N (from 1), json:PATH or csv:COLUMN."`
+	Partitioner *string          `group:"Routing" enum:"hash,rebalance,rescale,shuffle,broadcast,forward,global" placeholder:"NAME" help:"hash, rebalance, rescale, shuffle, broadcast, forward or global. Default: hash with --key, rebalance without."`
+	KeyType     selector.KeyType `group:"Routing" default:"string" placeholder:"TYPE" help:"Hash keys as Flink does a string (the default), int32 or int64, or as Kafka does bytes."`
+	KeyGroups   int              `group:"Routing" default:"32768" help:"Set to a Flink job's max parallelism to match it, or to C to match Kafka."`
 
 	Delimiter  string   `group:"Input" short:"d" placeholder:"CHAR" help:"One character, or tab. Default: runs of blanks for field:N, a comma for csv:COLUMN."`
 	DefaultKey string   `group:"Input" placeholder:"KEY" help:"Key of a record that lacks one. Without this, such a record is an error."`
@@ -34,15 +33,13 @@ type sourceFlags struct {
 
 // declaration returns the exchange that the flags describe, but for its header.
 func (f *sourceFlags) declaration() (client.ProducerConfig, error) {
-	c := client.ProducerConfig{Consumers: f.Consumers, KeyGroups: f.KeyGroups, MaxRecordBytes: int(f.MaxRecord)}
-	if f.Key == "" {
+	c := client.ProducerConfig{Consumers: f.Consumers, KeyType: f.KeyType, KeyGroups: f.KeyGroups, MaxRecordBytes: int(f.MaxRecord)}
+	if f.Partitioner != nil {
+		if err := c.Partitioner.UnmarshalText([]byte(*f.Partitioner)); err != nil {
+			return c, usageError(err)
+		}
+	} else if f.Key == "" {
 		c.Partitioner = selector.Rebalance
-	}
-	if err := cmp.Or(
-		c.Partitioner.UnmarshalText([]byte(cmp.Or(f.Partitioner, c.Partitioner.String()))),
-		c.KeyType.UnmarshalText([]byte(f.KeyType)),
-	); err != nil {
-		return c, usageError(err)
 	}
 	if c.Partitioner == selector.Hash && f.Key == "" {
 		return c, usageError(errors.New("--partitioner hash needs a key: pass --key line, field:N, json:PATH or csv:COLUMN"))
@@ -59,7 +56,7 @@ type source struct {
 	err    error
 }
 
-func (f *sourceFlags) open(screen *console, keyType selector.KeyType) *source {
+func (f *sourceFlags) open(screen *console) *source {
 	typed := (len(f.Files) == 0 || slices.Contains(f.Files, "-")) && isTerminal(os.Stdin)
 	if typed {
 		screen.note("reading standard input; Ctrl-D ends it")
@@ -68,7 +65,7 @@ func (f *sourceFlags) open(screen *console, keyType selector.KeyType) *source {
 	go func() {
 		defer close(s.opened)
 		s.reader, s.err = input.Open(input.Config{
-			Key: f.Key, KeyType: keyType, DefaultKey: f.DefaultKey, Delimiter: f.Delimiter,
+			Key: f.Key, KeyType: f.KeyType, DefaultKey: f.DefaultKey, Delimiter: f.Delimiter,
 			MaxRecordBytes: int(f.MaxRecord), SkipLines: f.SkipLines, Raw: f.Raw,
 		}, f.Files)
 		if s.err == nil && !typed {

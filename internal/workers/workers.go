@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -65,6 +66,7 @@ type worker struct {
 	stdin    *inlet
 	exited   chan struct{} // closed after any failing status has been reported
 	finished chan struct{} // closed when it has exited and its output is passed on
+	gone     atomic.Bool   // its group was empty by then, so the id may be another's now
 }
 
 func (w *worker) String() string { return fmt.Sprintf("worker %d (%s)", w.index, w.Command[0]) }
@@ -96,6 +98,7 @@ func (w *worker) start() error {
 		}
 		close(w.exited)
 		relays.Wait()
+		w.gone.Store(syscall.Kill(-w.pid, 0) != nil)
 		close(w.finished)
 	}()
 	return nil
@@ -153,12 +156,17 @@ func (w *worker) stoppedReading() error {
 	return fmt.Errorf("%s stopped reading before the end of its input; to drop the rest on purpose, follow it with cat >/dev/null in a shell", w)
 }
 
-// terminate ends the worker's process group. A group that has gone is no error.
+// terminate ends the worker's process group.
 func (w *worker) terminate() {
-	_ = syscall.Kill(-w.pid, syscall.SIGTERM)
-	waitAtMost(termPatience, w.finished)
-	_ = syscall.Kill(-w.pid, syscall.SIGKILL)
-	waitAtMost(lastWordPatience, w.finished)
+	w.signal(syscall.SIGTERM, termPatience)
+	w.signal(syscall.SIGKILL, lastWordPatience)
+}
+
+func (w *worker) signal(s syscall.Signal, patience time.Duration) {
+	if !w.gone.Load() {
+		_ = syscall.Kill(-w.pid, s) // it may have just gone
+	}
+	waitAtMost(patience, w.finished)
 }
 
 func waitAtMost(patience time.Duration, done <-chan struct{}) {
