@@ -26,6 +26,7 @@ type Link struct {
 
 	mu      sync.Mutex
 	flows   [2]flow
+	stalls  int
 	resumed chan struct{} // non-nil during a stall
 }
 
@@ -92,11 +93,12 @@ func (l *Link) Flip(d Direction, bit int) <-chan struct{} {
 }
 
 // Stall makes the link silent both ways, with both sockets open: not even one end's
-// closing reaches the other. Nothing is dropped, and it lasts until Resume or Cut.
+// closing reaches the other. Nothing is dropped, and it lasts until Cut, or until each
+// Stall has had its Resume.
 func (l *Link) Stall() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.resumed == nil {
+	if l.stalls++; l.stalls == 1 {
 		l.resumed = make(chan struct{})
 	}
 }
@@ -105,7 +107,7 @@ func (l *Link) Stall() {
 func (l *Link) Resume() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.resumed != nil {
+	if l.stalls = max(0, l.stalls-1); l.stalls == 0 && l.resumed != nil {
 		close(l.resumed)
 		l.resumed = nil
 	}

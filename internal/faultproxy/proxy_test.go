@@ -119,6 +119,8 @@ func TestStallHoldsBytesAndTheEnd(t *testing.T) {
 		r := newRig(t)
 		l, ends := r.connect()
 		l.Stall()
+		l.Stall()
+		l.Resume()
 		r.send(ends[ToTarget], "held")
 		ends[ToTarget].Close()
 		target := ends[ToClient]
