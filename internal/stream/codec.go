@@ -22,7 +22,7 @@ func CodecBytes(f frame.Features) int {
 	case f&frame.FeatureS2 != 0:
 		return 512 << 10
 	case f&frame.FeatureZstd != 0:
-		return 1536 << 10
+		return 1 << 20
 	}
 	return 0
 }
