@@ -1,0 +1,73 @@
+"""Daemons' addresses: parsing, looking up and connecting."""
+
+import ipaddress
+import re
+import socket
+import ssl
+from typing import NamedTuple
+
+from ._errors import InvalidError
+
+_HOST_PORT = re.compile(r"(?:\[([^\[\]]+)\]|([^\s:,/\[\]]+)):([0-9]{1,5})")
+
+
+class Address(NamedTuple):
+    """A host and port or, with port 0, a Unix socket's path."""
+
+    host: str
+    port: int
+    ip: str = ""  # one of the host's, once looked up
+
+    @staticmethod
+    def parse(text: object) -> "Address":
+        """Read host:port or unix:PATH."""
+        if not isinstance(text, str):
+            raise TypeError(f"an address must be a str, not {type(text).__name__}")
+        if text.startswith("unix:") and text != "unix:":
+            return Address(text.removeprefix("unix:"), 0)
+        match = _HOST_PORT.fullmatch(text)
+        if not match or not 0 < int(match[3]) < 1 << 16:
+            raise InvalidError(f"address {text!r} must be host:port or unix:PATH")
+        host = match[1] or match[2]
+        try:
+            host.encode("idna")
+        except UnicodeError as error:
+            raise InvalidError(f"address {text!r} has no valid host name: {error}") from None
+        return Address(host, int(match[3]))
+
+    def __str__(self) -> str:
+        if not self.port:
+            return f"unix:{self.host}"
+        host = self.ip or self.host
+        return f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
+
+    def resolve(self) -> list["Address"]:
+        """Return an address for each of the host's IP addresses."""
+        if not self.port:
+            return [self]
+        found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
+        return [self._replace(ip=ip) for ip in dict.fromkeys(str(info[4][0]) for info in found)]
+
+    def connect(self, timeout: float, tls: ssl.SSLContext | None) -> socket.socket:
+        """Return a connected socket. TLS applies only to TCP."""
+        if self.port:
+            sock = socket.create_connection((self.ip or self.host, self.port), timeout)
+        else:
+            sock = socket.socket(socket.AF_UNIX)
+        try:
+            if not self.port:
+                sock.settimeout(timeout)
+                sock.connect(self.host)
+                return sock
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return tls.wrap_socket(sock, server_hostname=self.host) if tls else sock
+        except OSError:
+            sock.close()
+            raise
+
+
+def is_exposed(sock: socket.socket) -> bool:
+    """Report whether a connection is plain and leaves the machine."""
+    if sock.family == socket.AF_UNIX or isinstance(sock, ssl.SSLSocket):
+        return False
+    return not ipaddress.ip_address(sock.getpeername()[0]).is_loopback

@@ -1,0 +1,89 @@
+"""An exchange's declaration, and the wiring that follows from it."""
+
+import struct
+from collections.abc import Callable
+from typing import Literal, NamedTuple, get_args
+
+from . import _checks
+from ._errors import InvalidError
+from ._frames import Fields, pack_bytes
+
+# In the order of their numbers on the wire.
+Partitioner = Literal["hash", "rebalance", "rescale", "shuffle", "broadcast", "forward", "global"]
+KeyType = Literal["string", "int32", "int64", "bytes"]
+PARTITIONERS: tuple[str, ...] = (*get_args(Partitioner), "custom")
+KEY_TYPES: tuple[str, ...] = get_args(KeyType)
+
+MAX_PARALLELISM = 32768
+
+_LAYOUT = "<BBBHHHI"
+_POINTWISE = (PARTITIONERS.index("forward"), PARTITIONERS.index("rescale"))
+
+
+class Declaration(NamedTuple):
+    """The protocol's declaration. An open exchange has 0 producers."""
+
+    partitioner: int
+    key_type: int
+    unbounded: bool
+    producers: int
+    consumers: int
+    key_groups: int
+    max_record_bytes: int
+    schema: bytes
+
+    @staticmethod
+    def read(fields: Fields) -> "Declaration":
+        """Decode a declaration."""
+        partitioner, key_type, flags, *sizes = fields.unpack(_LAYOUT)
+        return Declaration._make(
+            (partitioner, key_type, bool(flags & 1), *sizes, fields.read_bytes())
+        )
+
+    def pack(self) -> bytes:
+        """Encode the declaration."""
+        return struct.pack(_LAYOUT, *self[:-1]) + pack_bytes(self.schema)
+
+    def check(self) -> None:
+        """Refuse fields that do not go together."""
+        name = PARTITIONERS[self.partitioner]
+        if name == "hash" and self.key_groups < self.consumers:
+            raise InvalidError(
+                f"key_groups is {self.key_groups}; it must be at least consumers, {self.consumers}"
+            )
+        if self.partitioner in _POINTWISE and not self.producers:
+            raise InvalidError(f"{name} needs a number of producers, so it cannot be open")
+        if name == "forward" and self.producers != self.consumers:
+            raise InvalidError(
+                f"forward needs as many producers as consumers, not {self.producers} and "
+                f"{self.consumers}: use rescale"
+            )
+
+    def difference(self, other: "Declaration") -> str:
+        """Name the fields that differ, with both values."""
+        return ", ".join(
+            f"{name} {mine!r:.80} against {theirs!r:.80}"
+            for name, mine, theirs in zip(self._fields, self, other, strict=True)
+            if mine != theirs
+        )
+
+    def consumers_of(self, producer: int) -> range:
+        """Return the consumers wired to a producer."""
+        p, c = self.producers, self.consumers
+        if self.partitioner not in _POINTWISE:
+            return range(c)
+        if p >= c:
+            only = ((producer + 1) * c - 1) // p
+            return range(only, only + 1)
+        return range(-(-producer * c // p), -(-(producer + 1) * c // p))
+
+    def producers_of(self, consumer: int) -> list[int]:
+        """Return the producers wired to a consumer."""
+        return [i for i in range(self.producers) if consumer in self.consumers_of(i)]
+
+
+def partitioner_number(partitioner: str | Callable[..., int]) -> int:
+    """Return the wire's number for a partitioner's name, or for a function."""
+    if callable(partitioner):
+        return PARTITIONERS.index("custom")
+    return _checks.choice("partitioner", partitioner, get_args(Partitioner))

@@ -1,0 +1,89 @@
+"""The exceptions, and the wire's codes for them."""
+
+from enum import IntEnum
+
+
+class Error(Exception):
+    """The base of this package's exceptions. The message says who, why and what to change."""
+
+
+class InvalidError(Error, ValueError):
+    """A setting, an index, a key or a barrier id makes no sense."""
+
+
+class TooLargeError(Error, ValueError):
+    """A record is over the exchange's limit. The producer can go on."""
+
+
+class ConflictError(Error):
+    """Two declarations differ, or two producers claim one index."""
+
+
+class CapacityError(Error):
+    """The daemon has no memory for this client, or too many connections or exchanges."""
+
+
+class UnauthorizedError(Error):
+    """The token or a certificate is wrong, or only one end uses TLS."""
+
+
+class FencedError(Error):
+    """A later client has taken this one's index."""
+
+
+class ProducerLostError(Error):
+    """A producer aborted, or vanished before its end."""
+
+
+class ConsumerLostError(Error):
+    """A consumer left with records unconfirmed, and nobody replaced it in time."""
+
+
+class UnavailableError(Error):
+    """No daemon could be reached for the grace period."""
+
+
+class ClosedError(Error):
+    """The client was used after it was closed or aborted."""
+
+
+class ConfirmNeededError(Error):
+    """Producers cannot go on until the application confirms. The consumer is unharmed."""
+
+
+class LinkError(ConnectionError):
+    """The connection is of no more use, but a new one may be."""
+
+
+class Code(IntEnum):
+    """The Close codes that this client sends or tells apart."""
+
+    FINISHED = 1
+    LEAVING = 2
+    TOO_LARGE = 5
+    UNAUTHORIZED = 8
+    INVALID = 9
+    CONFLICT = 10
+    FENCED = 11
+    NO_MEMORY = 12
+    LIMIT = 13
+    PRODUCER_LOST = 15
+    CONSUMER_LOST = 16
+
+
+_BY_CODE: dict[int, type[Error]] = {
+    Code.TOO_LARGE: TooLargeError,
+    Code.UNAUTHORIZED: UnauthorizedError,
+    Code.INVALID: InvalidError,
+    Code.CONFLICT: ConflictError,
+    Code.FENCED: FencedError,
+    Code.NO_MEMORY: CapacityError,
+    Code.LIMIT: CapacityError,
+    Code.PRODUCER_LOST: ProducerLostError,
+    Code.CONSUMER_LOST: ConsumerLostError,
+}
+
+
+def from_code(code: int, message: str) -> Error:
+    """Return the exception for a daemon's Close."""
+    return _BY_CODE.get(code, Error)(message)

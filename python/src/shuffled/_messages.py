@@ -1,0 +1,147 @@
+"""The frames that have more than numbers in them."""
+
+import struct
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from ._declaration import Declaration
+from ._frames import Fields, Type, frame, pack_bytes, pack_set
+from ._position import Kind, Position
+
+FEATURE_EVENTS = 1
+FEATURE_CHECKSUM = 2
+
+MAX_BATCH_BYTES = 65_504
+MAX_BATCH_RECORDS = 4096
+RUN_HEADER_BYTES = 24
+
+_VERSION = 1
+_MAX_MESSAGE_BYTES = 1024
+
+
+class Hello(NamedTuple):
+    """A client's first frame. One without a declaration is a consumer's."""
+
+    timeout_ms: int
+    grace_ms: int
+    exchange: bytes
+    label: bytes
+    token: bytes
+    position: Position
+    features: int = FEATURE_EVENTS
+    resume: bool = False
+    manual: bool = False
+    sent: int = 0
+    finished: Collection[int] = ()
+    declaration: Declaration | None = None
+
+    def frame(self) -> bytes:
+        """Encode the frame."""
+        flags = (self.declaration is None) | self.resume << 1 | self.manual << 2
+        parts = [
+            struct.pack("<HIBII", _VERSION, self.features, flags, self.timeout_ms, self.grace_ms),
+            *map(pack_bytes, (self.exchange, self.label, self.token)),
+            self.position.pack(),
+        ]
+        if self.declaration:
+            parts += struct.pack("<Q", self.sent), pack_set(self.finished), self.declaration.pack()
+        return frame(Type.HELLO, b"".join(parts))
+
+
+class Welcome(NamedTuple):
+    """The daemon's acceptance of a Hello."""
+
+    features: int
+    daemon: int
+    next: int
+    replaced: bool
+
+    @staticmethod
+    def read(fields: Fields) -> "Welcome":
+        """Decode the payload."""
+        features, daemon, next_, flags = fields.unpack("<IQQB")
+        return Welcome(features, daemon, next_, bool(flags & 1))
+
+
+class Close(NamedTuple):
+    """The last frame of a connection."""
+
+    code: int
+    message: str = ""
+    retry: bool = False
+
+    @staticmethod
+    def read(fields: Fields) -> "Close":
+        """Decode the payload."""
+        code, flags = fields.unpack("<HB")
+        return Close(code, fields.read_text(), bool(flags & 1))
+
+    def frame(self) -> bytes:
+        """Encode the frame, cutting a long message."""
+        head = struct.pack("<HB", self.code, self.retry)
+        return frame(Type.CLOSE, head + pack_bytes(clip(self.message, _MAX_MESSAGE_BYTES)))
+
+
+class Batch(NamedTuple):
+    """Records or one event, as a producer sends them."""
+
+    kind: Kind
+    records: int
+    seq: int
+    first: int
+    body: bytes
+
+    def cost(self, consumers: int) -> int:
+        """Return the credit that the batch needs."""
+        runs = min(self.records, consumers) if self.kind == Kind.RECORDS else consumers
+        copies = 2 if len(self.body) > MAX_BATCH_BYTES else 1
+        return copies * len(self.body) + 32 * runs + 256
+
+    def frame(self, *, checksum: bool) -> bytes:
+        """Encode the frame."""
+        head = struct.pack("<BxHQQ", self.kind, self.records, self.seq, self.first)
+        return frame(Type.BATCH, head + self.body, checksum=checksum)
+
+
+class Run(NamedTuple):
+    """One consumer's share of a batch."""
+
+    kind: int
+    records: int
+    incarnation: int
+    seq: int
+    body: bytes
+
+    @staticmethod
+    def read_all(fields: Fields) -> Iterator["Run"]:
+        """Decode a Data frame's payload."""
+        while fields.remaining():
+            kind, records, size, incarnation, seq = fields.unpack("<BxHIQQ")
+            yield Run(kind, records, incarnation, seq, fields.take(size))
+
+
+class ProducerNews(NamedTuple):
+    """A Producer frame: what a daemon knows of one producer."""
+
+    position: Position
+    local: bool
+    gone: bool
+    grace_ms: int
+    replayed: int
+    inherited: int
+    label: str
+
+    @staticmethod
+    def read(fields: Fields) -> "ProducerNews":
+        """Decode the payload."""
+        position = Position.read(fields)
+        flags, grace_ms, replayed, inherited = fields.unpack("<BIQQ")
+        local, gone = bool(flags & 1), bool(flags & 2)
+        return ProducerNews(
+            position, local, gone, grace_ms, replayed, inherited, fields.read_text()
+        )
+
+
+def clip(text: str, limit: int) -> bytes:
+    """Return as many whole characters of text as fit in limit bytes of UTF-8."""
+    return text.encode(errors="replace")[:limit].decode(errors="ignore").encode()

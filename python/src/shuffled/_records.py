@@ -1,0 +1,150 @@
+"""Records, between Python's values and the wire's bytes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from . import _checks
+from ._declaration import KEY_TYPES, PARTITIONERS, Declaration
+from ._errors import Error, TooLargeError
+from ._messages import Run
+
+Value = bytes | bytearray | memoryview
+Key = str | int | Value | None
+Partition = Callable[[Any, int], int]
+
+_INTEGER_BYTES = {"int32": 4, "int64": 8}
+_SHORT_VARINTS = [bytes([n]) for n in range(0x80)]
+
+
+@dataclass(slots=True)
+class Record:
+    """A record as a consumer gets it. The application may keep it.
+
+    Attributes:
+        key: A str, int or bytes, by the exchange's key type. A record sent without one
+            has "", None or b"".
+        value: The value.
+        producer: The sender's index.
+        redelivered: Whether an earlier consumer of this index may have seen the record.
+    """
+
+    key: Any
+    value: bytes
+    producer: int
+    redelivered: bool
+
+
+def encoder(declaration: Declaration, partition: Partition | None) -> Callable[[Key, Value], bytes]:
+    """Return a function that checks a record and encodes it for a batch."""
+    encode_key = _key_encoder(declaration)
+    limit, consumers = declaration.max_record_bytes, declaration.consumers
+
+    def encode(key: Key, value: Value) -> bytes:
+        raw = encode_key(key)
+        if type(value) is not bytes:
+            value = _copy("a value", value)
+        k, v = len(raw), len(value)
+        if k + v > limit:
+            raise TooLargeError(
+                f"a record has {k + v} bytes; the limit is {limit}: raise max_record_bytes"
+            )
+        if k | v < 0x80:
+            record = b"".join((_SHORT_VARINTS[k], _SHORT_VARINTS[v], raw, value))
+        else:
+            record = b"".join((_varint(k), _varint(v), raw, value))
+        if partition is None:
+            return record
+        channel = _checks.integer(
+            "the chosen consumer", partition(key, consumers), 0, consumers - 1
+        )
+        return channel.to_bytes(2, "little") + record
+
+    return encode
+
+
+def decode(run: Run, key_type: int, producer: int, redelivered: bool) -> list[Record]:
+    """Return a run's records."""
+    decode_key = _KEY_DECODERS[key_type]
+    body, at = run.body, 0
+    records = []
+    try:
+        for _ in range(run.records):
+            k, v = body[at], body[at + 1]
+            if k | v < 0x80:
+                at += 2
+            else:
+                k, at = _read_varint(body, at)
+                v, at = _read_varint(body, at)
+            split = at + k
+            key = decode_key(body[at:split])
+            at = split + v
+            records.append(Record(key, body[split:at], producer, redelivered))
+    except IndexError:
+        at = -1
+    if at != len(body):
+        raise Error(f"the daemon sent {len(body)} bytes that are not {run.records} records")
+    return records
+
+
+def _key_encoder(declaration: Declaration) -> Callable[[Key], bytes]:
+    key_type = KEY_TYPES[declaration.key_type]
+    name = f"a key of key_type={key_type!r}"
+    width = _INTEGER_BYTES.get(key_type, 8)
+    high = (1 << 8 * width - 1) - 1
+    hashed = PARTITIONERS[declaration.partitioner] == "hash"
+
+    def string(key: Key) -> bytes:
+        if isinstance(key, str):
+            return key.encode("utf-8", "surrogateescape")
+        if key is None:
+            return b""
+        raise TypeError(f"{name} must be a str, not {type(key).__name__}")
+
+    def integer(key: Key) -> bytes:
+        if key is None and not hashed:
+            return b""
+        return _checks.integer(name, key, -high - 1, high).to_bytes(width, "big", signed=True)
+
+    def binary(key: Key) -> bytes:
+        if type(key) is bytes:
+            return key
+        return b"" if key is None else _copy(name, key)
+
+    return (string, integer, integer, binary)[declaration.key_type]
+
+
+def _decode_string(raw: bytes) -> str:
+    return raw.decode("utf-8", "surrogateescape")
+
+
+def _decode_integer(raw: bytes) -> int | None:
+    return int.from_bytes(raw, "big", signed=True) if raw else None
+
+
+_KEY_DECODERS: tuple[Callable[[bytes], Any], ...] = (
+    _decode_string,
+    _decode_integer,
+    _decode_integer,
+    bytes,
+)
+
+
+def _copy(name: str, data: Any) -> bytes:
+    try:
+        return memoryview(data).tobytes()
+    except TypeError:
+        raise TypeError(f"{name} must be bytes, not {type(data).__name__}") from None
+
+
+def _varint(n: int) -> bytes:
+    return _SHORT_VARINTS[n] if n < 0x80 else bytes((n & 0x7F | 0x80,)) + _varint(n >> 7)
+
+
+def _read_varint(data: bytes, at: int) -> tuple[int, int]:
+    n = shift = 0
+    while data[at] >= 0x80:
+        n |= (data[at] & 0x7F) << shift
+        shift += 7
+        at += 1
+    return n | data[at] << shift, at + 1

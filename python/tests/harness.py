@@ -1,0 +1,139 @@
+"""Daemons to kill, links to break, and ways to wait for both."""
+
+import contextlib
+import json
+import random
+import re
+import selectors
+import socket
+import subprocess
+import threading
+import time
+from concurrent.futures import Future
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PATIENCE = 60
+
+
+def vectors(path):
+    return json.loads((ROOT / path).read_text(encoding="utf-8"))
+
+
+def background(function, *args, **kwargs):
+    """Call function in a thread that cannot keep a failed run from exiting."""
+    future = Future()
+
+    def call():
+        try:
+            future.set_result(function(*args, **kwargs))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    return future
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.005)
+
+
+class Daemon:
+    """A shuffled process. It listens on a Unix socket, which a restart can keep, and on TCP."""
+
+    def __init__(self, binary, path, *flags, env=None):
+        self.path = str(path)
+        self.addr = f"unix:{path}"
+        self._log = path.with_suffix(".log")
+        self._env = env
+        self._command = [binary, "serve", "--admin=off", "--log-format=json", "--memory=128MiB"]
+        self._command += [f"--listen={self.addr}", "--listen=127.0.0.1:0", *flags]
+        self.start()
+
+    def start(self):
+        with self._log.open("w") as log:
+            self._process = subprocess.Popen(self._command, stderr=log, env=self._env)
+        until(lambda: self._port() or self._process.poll() is not None)
+        assert self._process.poll() is None, self._log.read_text()
+        self.port = int(self._port()[1])
+
+    def _port(self):
+        return re.search(r'127\.0\.0\.1:(\d+)"', self._log.read_text())
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    def restart(self):
+        self.kill()
+        self.start()
+
+
+class Proxy:
+    """A TCP port in front of a daemon. A test's filter sees, and may change, all that passes."""
+
+    def __init__(self, daemon):
+        self.connections = 0
+        self.new_filter = lambda: lambda data, to_daemon: data  # returning None cuts the link
+        self._daemon = daemon
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        self.addr = f"127.0.0.1:{self.port}"
+        self._closed = False
+        self._accepting = background(self._accept)
+
+    def cut_at_random(self, seed, most_bytes, on_cut):
+        """Cut each connection after a seeded number of bytes, swallowing what is in flight."""
+        rng = random.Random(seed)
+
+        def new_filter():
+            left = rng.randrange(most_bytes)
+
+            def cut(data, to_daemon):
+                nonlocal left
+                if left <= 0:
+                    on_cut()
+                    return None
+                passed = data[:left]
+                left -= len(data)
+                return passed
+
+            return cut
+
+        self.new_filter = new_filter
+
+    def close(self):
+        self._closed = True
+        socket.create_connection(("127.0.0.1", self.port)).close()
+        self._accepting.result(PATIENCE)
+        self._listener.close()
+
+    def _accept(self):
+        while True:
+            client, _ = self._listener.accept()
+            if self._closed:
+                client.close()
+                return
+            self.connections += 1
+            background(self._relay, client, self.new_filter())
+
+    def _relay(self, client, filter_):
+        with (
+            client,
+            socket.socket(socket.AF_UNIX) as daemon,
+            selectors.DefaultSelector() as selector,
+            contextlib.suppress(OSError),
+        ):
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            daemon.connect(self._daemon.path)
+            selector.register(client, selectors.EVENT_READ, daemon)
+            selector.register(daemon, selectors.EVENT_READ, client)
+            while True:
+                for key, _ in selector.select():
+                    data = key.fileobj.recv(1 << 16)
+                    if not data or (data := filter_(data, key.data is daemon)) is None:
+                        return
+                    key.data.sendall(data)

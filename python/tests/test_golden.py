@@ -1,0 +1,124 @@
+"""The frames that the Go side tests against, each in the direction that a client uses it."""
+
+import pytest
+from harness import vectors
+
+from shuffled import Error, _records
+from shuffled._declaration import Declaration
+from shuffled._errors import LinkError
+from shuffled._frames import Fields, Splitter, Type, frame, numbers, pack_set
+from shuffled._messages import Batch, Close, Hello, ProducerNews, Run, Welcome
+from shuffled._position import Kind, Position
+
+GOLDEN = vectors("frame/testdata/golden.json")
+each_frame = pytest.mark.parametrize("case", GOLDEN, ids=lambda case: case["name"])
+
+
+def renamed(fields, **names):
+    return {names.get(name, name): value for name, value in fields.items()}
+
+
+def position(fields):
+    return Position(**renamed(fields, index="slot"))
+
+
+def declaration(fields):
+    fields = renamed(fields, max_record="max_record_bytes")
+    return Declaration(**{**fields, "schema": fields["schema"].encode()})
+
+
+def body(fields):
+    if fields["kind"] != Kind.RECORDS:
+        return fields["value"].to_bytes(8, "little", signed=True)
+    encode = _records.encoder(Declaration(0, 0, False, 1, 1, 1, 1 << 20, b""), None)
+    return b"".join(encode(key, value.encode()) for key, value in fields["records"])
+
+
+def hello(fields):
+    fields = {**fields, "position": position(fields["position"])}
+    if not fields.pop("consumer"):
+        fields["declaration"] = declaration(fields["declaration"])
+    for name in ("exchange", "label", "token"):
+        fields[name] = fields[name].encode()
+    return Hello(**fields)
+
+
+def check_batch(want, data):
+    count = len(want.get("records", []))
+    batch = Batch(want["kind"], count, want["seq"], want["first"], body(want))
+    assert batch.frame(checksum=want["checksum"]) == data
+    assert batch.cost(10) == want["cost_with_10_consumers"]
+
+
+def check_data(want, fields):
+    for run, expected in zip(Run.read_all(fields), want["runs"], strict=True):
+        assert run[:4] == (
+            expected["kind"],
+            len(expected.get("records", [])),
+            expected["incarnation"],
+            expected["seq"],
+        )
+        assert run.body == body(expected)
+        if run.kind == Kind.RECORDS:
+            records = _records.decode(run, 0, 0, False)
+            assert [[r.key, r.value.decode()] for r in records] == expected["records"]
+
+
+@each_frame
+def test_golden_frame(case):
+    data, want = bytes.fromhex(case["hex"]), case["fields"]
+    [(type_, fields)] = Splitter().feed(data)
+    assert type_ == case["type"]
+    match Type(type_):
+        case Type.HELLO:
+            assert hello(want).frame() == data
+        case Type.WELCOME:
+            assert Welcome.read(fields) == Welcome(**want)
+        case Type.CLOSE:
+            assert Close.read(fields) == Close(**want)
+            assert Close(**want).frame() == data
+        case Type.BATCH:
+            check_batch(want, data)
+        case Type.CONSUMERS:
+            assert fields.read_set() == set(want["present"])
+            assert fields.read_set() == set(want["finished"])
+        case Type.DONE:
+            assert frame(Type.DONE, pack_set(want["finished"])) == data
+        case Type.DECLARATION:
+            assert Declaration.read(fields) == declaration(want)
+        case Type.PRODUCER:
+            want = {**want, "position": position(want["position"])}
+            assert ProducerNews.read(fields) == ProducerNews(**want)
+        case Type.DATA:
+            check_data(want, fields)
+        case Type.CONFIRM:
+            assert frame(Type.CONFIRM, position(want).pack()) == data
+        case other:
+            assert numbers(other, *want["numbers"]) == data
+
+
+@each_frame
+def test_frame_waits_for_its_last_byte(case):
+    data, splitter = bytes.fromhex(case["hex"]), Splitter()
+    counts = [len(list(splitter.feed(bytes([byte])))) for byte in data]
+    assert counts == [0] * (len(data) - 1) + [1]
+
+
+@each_frame
+def test_damage_to_any_checked_byte_drops_the_link(case):
+    data = bytes.fromhex(case["hex"])
+    for i in range(len(data) if case["fields"].get("checksum", True) else 12):
+        with pytest.raises(LinkError):
+            list(Splitter().feed(data[:i] + bytes([data[i] ^ 0x10]) + data[i + 1 :]))
+
+
+def test_later_fields_and_flags_are_ignored():
+    assert Close.read(Fields(b"\x63\x00\xfe\x01\x00\x00\x00!more")) == Close(99, "!", retry=False)
+
+
+def test_short_frame_or_run_is_an_error():
+    with pytest.raises(Error, match="too short"):
+        Welcome.read(Fields(b"\x01"))
+    for damaged in (b"\x01", b"\x01\x05kv", b"\x01\x01kv!"):
+        with pytest.raises(Error, match="not 1 records"):
+            _records.decode(Run(0, 1, 9, 0, damaged), 0, 0, False)
