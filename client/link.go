@@ -103,7 +103,7 @@ func (l *link) connect(ctx context.Context) error {
 	}
 	l.trusted = true
 
-	var out stream.Writer
+	var out *stream.Writer
 	if features = l.core.Features(); l.consumer {
 		in.from, err = stream.Decompress(buffered, features)
 	} else {
@@ -159,7 +159,7 @@ func (l *link) receive(in *frameReader) error {
 
 // write sends whenever the link is idle and the session has something. What the
 // application adds during one write becomes the next batch.
-func (l *link) write(ctx context.Context, conn net.Conn, compressor stream.Writer) {
+func (l *link) write(ctx context.Context, conn net.Conn, compressor *stream.Writer) {
 	var slices, unwritten net.Buffers
 	for {
 		l.mu.Lock()

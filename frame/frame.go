@@ -18,7 +18,7 @@ const Version = 1
 // Limits of the wire format.
 const (
 	HeaderBytes     = 12
-	MaxControlBytes = 80 << 10 // payload of any frame but Batch and Data
+	MaxControlBytes = 80 << 10 // payload of any frame but Batch, Data and Packed
 	MaxRecordBytes  = 64 << 20 // key plus value, whatever an exchange declares
 	MaxNameBytes    = 255      // an exchange's name
 	MaxLabelBytes   = 64       // a client's description of itself
@@ -47,6 +47,7 @@ const (
 	TypeProducer                    // daemon to consumer: [Producer]
 	TypeData                        // daemon to consumer: whole runs, see [Run]
 	TypeConfirm                     // consumer to daemon: one [Position]
+	TypePacked                      // sender of records: a compressed block of the other frames
 )
 
 const flagChecksum = 1
@@ -73,8 +74,8 @@ func (h Header) Put(dst []byte) {
 }
 
 // ParseHeader reads the header at the start of b. The header carries its own check,
-// so a damaged length is found at once instead of being waited for. A Batch or Data
-// frame may be as long as maxPayload, any other MaxControlBytes.
+// so a damaged length is found at once instead of being waited for. A Batch, Data or
+// Packed frame may be as long as maxPayload, any other MaxControlBytes.
 func ParseHeader(b []byte, maxPayload int) (Header, error) {
 	if len(b) < HeaderBytes {
 		return Header{}, ErrIncomplete
@@ -83,7 +84,7 @@ func ParseHeader(b []byte, maxPayload int) (Header, error) {
 		return Header{}, Retryf(CodeCorrupt, "frame header %x fails its check: the link damaged it, or the peer does not speak shuffled's protocol", b[:HeaderBytes])
 	}
 	h := Header{Type: Type(b[0]), Length: int(le.Uint32(b[2:])), Checksummed: b[1]&flagChecksum != 0, Checksum: le.Uint32(b[6:])}
-	if h.Type != TypeBatch && h.Type != TypeData {
+	if h.Type != TypeBatch && h.Type != TypeData && h.Type != TypePacked {
 		maxPayload = MaxControlBytes
 	}
 	if h.Length > maxPayload {

@@ -73,7 +73,6 @@ func TestAFlippedBitIsNeverDelivered(t *testing.T) {
 		proxy.OnLink(func(l *faultproxy.Link) {
 			if n := int(links.Add(1)); n <= 16 {
 				l.Flip(faultproxy.Direction(n%2), n*n*131)
-				l.CutAfter(faultproxy.Direction(n%2), 20_000) // a codec may not care about that bit
 			}
 		})
 		j.consume(newConsumer(t, client.ConsumerConfig{Options: o}, proxy.Addr()))

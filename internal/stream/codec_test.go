@@ -2,6 +2,7 @@ package stream
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"runtime"
@@ -16,8 +17,8 @@ import (
 var codecs = map[string]frame.Features{"s2": frame.FeatureS2, "zstd": frame.FeatureZstd}
 
 func compressed(t testing.TB, f frame.Features, pieces ...[]byte) []byte {
-	var packed bytes.Buffer
-	w, err := Compress(&packed, f)
+	var out bytes.Buffer
+	w, err := Compress(&out, f)
 	for _, p := range pieces {
 		if err == nil {
 			_, err = w.Write(p)
@@ -29,7 +30,7 @@ func compressed(t testing.TB, f frame.Features, pieces ...[]byte) []byte {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return packed.Bytes()
+	return out.Bytes()
 }
 
 func TestWhatIsFlushedIsReadWithoutWaitingForMore(t *testing.T) {
@@ -45,32 +46,59 @@ func TestWhatIsFlushedIsReadWithoutWaitingForMore(t *testing.T) {
 	}
 }
 
-func TestAStreamThatNeedsALargerWindowIsRefused(t *testing.T) {
-	data := bytes.Repeat([]byte("0123456789"), 200_000)
-	var wideS2, wideZstd bytes.Buffer
-	z, _ := zstd.NewWriter(&wideZstd, zstd.WithWindowSize(8<<20))
-	for _, w := range []io.WriteCloser{s2.NewWriter(&wideS2, s2.WriterBlockSize(4<<20)), z} {
-		if _, err := w.Write(data); err != nil || w.Close() != nil {
-			t.Fatal(err)
-		}
-	}
-	for f, packed := range map[frame.Features]*bytes.Buffer{frame.FeatureS2: &wideS2, frame.FeatureZstd: &wideZstd} {
-		r, _ := Decompress(packed, f)
-		if n, err := io.Copy(io.Discard, r); err == nil || n > 0 {
+func packed(block []byte) io.Reader {
+	f := append(make([]byte, frame.HeaderBytes), block...)
+	frame.Seal(f, frame.TypePacked, true)
+	return bytes.NewReader(f)
+}
+
+func TestABlockThatExpandsTooFarIsRefused(t *testing.T) {
+	data := make([]byte, blockBytes+1)
+	z, _ := zstd.NewWriter(nil)
+	for f, block := range map[frame.Features][]byte{frame.FeatureS2: s2.Encode(nil, data), frame.FeatureZstd: z.EncodeAll(data, nil)} {
+		r, _ := Decompress(packed(block), f)
+		if n, err := io.Copy(io.Discard, r); !errors.Is(err, frame.CodeMalformed) || n > 0 {
 			t.Errorf("features %d: decoded %d bytes, %v", f, n, err)
 		}
 	}
 }
 
-// FuzzDecompress checks that no stream panics a decoder, and that any data survives.
+func TestIncompressibleDataFits(t *testing.T) {
+	data := make([]byte, 3*blockBytes+7)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	for name, f := range codecs {
+		r, _ := Decompress(bytes.NewReader(compressed(t, f, data)), f)
+		if got, err := io.ReadAll(r); err != nil || !bytes.Equal(got, data) {
+			t.Errorf("%s: %d bytes, %v", name, len(got), err)
+		}
+	}
+}
+
+func TestNoFlippedBitSkipsOrStallsABlock(t *testing.T) {
+	for name, f := range codecs {
+		b := compressed(t, f, []byte("first"), []byte("second"))
+		for i := range 8 * len(b) {
+			b[i/8] ^= 1 << (i % 8)
+			r, _ := Decompress(bytes.NewReader(b), f)
+			if got, err := io.ReadAll(r); !errors.Is(err, frame.CodeCorrupt) || len(got) > 0 && string(got) != "first" {
+				t.Fatalf("%s, bit %d: read %q, %v", name, i, got, err)
+			}
+			b[i/8] ^= 1 << (i % 8)
+		}
+	}
+}
+
+// FuzzDecompress checks that no block panics a decoder or outgrows its limit, and that any data survives.
 func FuzzDecompress(f *testing.F) {
 	for _, codec := range codecs {
-		f.Add(compressed(f, codec, bytes.Repeat([]byte("abc"), 1000), []byte("x")))
+		f.Add(compressed(f, codec, bytes.Repeat([]byte("abc"), 1000))[frame.HeaderBytes:])
 	}
 	f.Fuzz(func(t *testing.T, input []byte) {
 		for name, codec := range codecs {
-			r, _ := Decompress(bytes.NewReader(input), codec)
-			_, _ = io.CopyN(io.Discard, r, 1<<20)
+			r, _ := Decompress(packed(input), codec)
+			if n, _ := io.Copy(io.Discard, r); n > blockBytes {
+				t.Fatalf("%s: one block gave %d bytes", name, n)
+			}
 			r, _ = Decompress(bytes.NewReader(compressed(t, codec, input)), codec)
 			got := make([]byte, len(input))
 			if _, err := io.ReadFull(r, got); err != nil || !bytes.Equal(got, input) {
@@ -94,13 +122,13 @@ func BenchmarkCodecMemory(b *testing.B) {
 		return float64(m.HeapAlloc) / 1024
 	}
 	for name, f := range codecs {
-		packed := compressed(b, f, data)
+		input := compressed(b, f, data)
 		start := heap()
 		w, _ := Compress(io.Discard, f)
 		_, _ = w.Write(data)
 		_ = w.Flush()
 		withWriter := heap()
-		r, _ := Decompress(bytes.NewReader(packed), f)
+		r, _ := Decompress(bytes.NewReader(input), f)
 		_, _ = io.CopyN(io.Discard, r, int64(len(data)))
 		b.ReportMetric(withWriter-start, name+"-writer-KiB")
 		b.ReportMetric(heap()-withWriter, name+"-reader-KiB")
