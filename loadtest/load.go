@@ -201,6 +201,24 @@ func (l *load) run(ctx context.Context) (*report.Result, error) {
 	for _, c := range l.consumers {
 		c.start(ctx)
 	}
+	r := &report.Result{Mode: "shuffle"}
+	var err, meterErr error
+	if l.o.Idle { // closing is work, so it is left out of the measurement
+		r.Mode = "idle"
+		r.Timeline, _ = l.watch(func() error { return sleep(ctx, l.o.Duration) }) // drive returns ctx's error
+		meterErr = l.end(r)
+		_, err = l.watch(func() error { return l.drive(ctx) })
+		l.settle(r)
+	} else {
+		r.Timeline, err = l.watch(func() error { return l.drive(ctx) })
+		l.settle(r)
+		meterErr = l.end(r)
+	}
+	return r, cmp.Or(err, meterErr)
+}
+
+// drive runs the producers and any faults, and returns when every client has stopped.
+func (l *load) drive(ctx context.Context) error {
 	var producers sync.WaitGroup
 	for _, p := range l.producers {
 		goOrFail(&producers, l.fail, func() error { return named(p.name, p.run(ctx)) })
@@ -209,27 +227,21 @@ func (l *load) run(ctx context.Context) (*report.Result, error) {
 	if l.chaos != nil {
 		stopChaos = l.chaos.start(ctx)
 	}
-	timeline, err := l.watch(func() error {
-		producers.Wait()
-		stopChaos()
-		for _, c := range l.consumers {
-			<-c.present.Load().stopped
-		}
-		return context.Cause(ctx)
-	})
-	result := l.settle()
-	result.Timeline = timeline
-	return result, cmp.Or(err, l.end(result, timeline[len(timeline)-1].At))
+	producers.Wait()
+	stopChaos()
+	for _, c := range l.consumers {
+		<-c.present.Load().stopped
+	}
+	return context.Cause(ctx)
 }
 
-func (l *load) settle() *report.Result {
+// settle enters the ledgers' findings in r.
+func (l *load) settle(r *report.Result) {
 	o := l.o
-	r := &report.Result{Mode: "shuffle", ConsumerRecords: make([]uint64, o.Consumers)}
-	if o.Idle {
-		r.Mode = "idle"
-	} else if l.chaos != nil {
+	if l.chaos != nil {
 		r.Mode, r.Injected = "chaos", l.chaos.tally()
 	}
+	r.ConsumerRecords = make([]uint64, o.Consumers)
 	for e, books := range l.ledgers {
 		sent := make([]uint64, o.Producers)
 		for i := range sent {
@@ -241,7 +253,6 @@ func (l *load) settle() *report.Result {
 		}
 	}
 	r.SetLatency(l.latencies.histogram)
-	return r
 }
 
 // closeClients closes all at once, since each may wait for a daemon that is gone.

@@ -44,10 +44,10 @@ func (m *meter) begin() (err error) {
 	return err
 }
 
-// end enters the measurements in r, which must have its totals.
-func (m *meter) end(r *report.Result, elapsed time.Duration) error {
+// end enters the measurements in r, which must have its totals and its timeline.
+func (m *meter) end(r *report.Result) error {
 	r.Seed = m.o.Seed
-	r.SetElapsed(elapsed)
+	r.SetElapsed(r.Timeline[len(r.Timeline)-1].At)
 	client, clientErr := child.OwnUsage()
 	r.ClientCPUSec, r.ClientPeakRSSBytes = (client.CPU - m.client.CPU).Seconds(), client.PeakRSSBytes
 	daemons, err := m.cluster.usage()

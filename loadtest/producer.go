@@ -30,9 +30,6 @@ func (p *producer) run(ctx context.Context) (err error) {
 		}
 		defer p.timer.Close()
 	}
-	if o.Idle {
-		err = sleep(ctx, o.Duration)
-	}
 	for more := !o.Idle; more && err == nil; {
 		more, err = p.step(ctx)
 	}

@@ -66,7 +66,7 @@ func runRelay(ctx context.Context, o *options, w *workload.Workload) (result *re
 	if err == nil && sent != received {
 		err = fmt.Errorf("the relay passed on %d bytes of %d", received, sent)
 	}
-	return result, cmp.Or(err, l.end(result, result.Timeline[len(result.Timeline)-1].At))
+	return result, cmp.Or(err, l.end(result))
 }
 
 func (l *relayLoad) records(bytes uint64) uint64 {

@@ -93,8 +93,8 @@ func makeText(random *rand.Rand, n int) []byte {
 	regions := []string{"eu-west", "eu-north", "us-east", "ap-south"}
 	text := make([]byte, 0, n+256)
 	for len(text) < n {
-		text = fmt.Appendf(text, `{"user":%d,"action":%q,"region":%q,"path":"/catalog/items/%d","status":200,"cached":false,"elapsed_ms":%d}`+"\n",
-			random.IntN(100_000), actions[random.IntN(len(actions))], regions[random.IntN(len(regions))], random.IntN(1000), random.IntN(100))
+		text = fmt.Appendf(text, `{"trace":"%016x%016x","user":%d,"action":%q,"region":%q,"path":"/catalog/items/%d","status":200,"elapsed_ms":%d}`+"\n",
+			random.Uint64(), random.Uint64(), random.IntN(100_000), actions[random.IntN(len(actions))], regions[random.IntN(len(regions))], random.IntN(1000), random.IntN(100))
 	}
 	return text[:n]
 }

@@ -106,12 +106,12 @@ func (w *Workload) tabulate(c Config, random *rand.Rand, keyBytes int) {
 		key := binary.BigEndian.AppendUint64(nil, w.plain.Key(id))
 		w.keys = append(w.keys, key[8-keyBytes:]...)
 	}
-	w.rows = make([]row, 4*Keys)
-	rank := func(slot int) int { return slot % Keys }
+	slots, rank := Keys, func(slot int) int { return slot }
 	if c.Zipf > 0 {
 		draw := zipf(c.Zipf)
-		rank = func(int) int { return draw(random) }
+		slots, rank = 4*Keys, func(int) int { return draw(random) }
 	}
+	w.rows = make([]row, slots)
 	at, total := 0, 0
 	for slot := range w.rows {
 		size := c.Sizes.draw(random)
