@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"reflect"
 	"runtime/debug"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/alecthomas/kong"
 
@@ -41,6 +43,7 @@ Every flag also reads SHUFFLED_<FLAG>. Addresses are host:port or unix:PATH. To 
 func main() {
 	screen := newConsole(os.Stderr)
 	err := execute(interruptible(), screen, os.Args[1:])
+	signal.Reset(os.Interrupt, syscall.SIGTERM) // standard error may be stalled
 	screen.endProgress()
 	if err != nil && !isQuiet(err) {
 		screen.note("%v", err)

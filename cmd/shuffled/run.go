@@ -98,7 +98,8 @@ func (c *runCmd) shuffle(ctx context.Context, screen *console, exchange client.P
 		return err
 	})
 	err := workers.Run(ctx, workers.Config{
-		Command: c.command, Count: exchange.Consumers, Stdout: screen.above(os.Stdout), Stderr: screen.above(os.Stderr),
+		Command: c.command, Count: exchange.Consumers,
+		Stdout: screen.above(os.Stdout), Stderr: screen.above(os.Stderr), Joined: sameFile(os.Stdout, os.Stderr),
 		Feed: func(ctx context.Context, index int, stdin io.Writer) error {
 			consumer, err := client.NewConsumer(client.ConsumerConfig{
 				Addrs: []string{exchange.Addr}, Exchange: exchange.Exchange, Index: index, ManualConfirm: true, Options: exchange.Options,
@@ -115,4 +116,10 @@ func (c *runCmd) shuffle(ctx context.Context, screen *console, exchange client.P
 		return err
 	}
 	return <-produced
+}
+
+func sameFile(a, b *os.File) bool {
+	aInfo, aErr := a.Stat()
+	bInfo, bErr := b.Stat()
+	return aErr == nil && bErr == nil && os.SameFile(aInfo, bInfo)
 }

@@ -12,22 +12,27 @@ import (
 // relayBytes is the most of one stream that is held in memory.
 const relayBytes = 64 << 10
 
+// outlet is a writer that several relays share.
+type outlet struct {
+	to   io.Writer
+	turn *sync.Mutex
+}
+
 // relay passes one stream on in whole lines.
 //
 // The start of a longer line than fits in memory waits in a file. Keeping the turn until
 // the line ends could deadlock: its worker may need input that is stuck behind that of a
 // worker waiting to write.
 type relay struct {
-	to      io.Writer
-	turn    *sync.Mutex
+	outlet
 	spill   *os.File // nil until needed; has no name
 	spilled int64
 }
 
-// relayLines copies from to its end, writing only whole lines while it holds turn. It
-// adds a newline to a last line that has none.
-func relayLines(to io.Writer, turn *sync.Mutex, from io.Reader) error {
-	r := &relay{to: to, turn: turn}
+// relayLines copies from to its end, writing only whole lines in each turn. It adds
+// a newline to a last line that has none.
+func relayLines(to outlet, from io.Reader) error {
+	r := &relay{outlet: to}
 	defer func() { r.spill.Close() }()
 	buffer, held := make([]byte, relayBytes), 0
 	for {

@@ -32,8 +32,10 @@ type Config struct {
 	Count int
 	// Feed writes all of one worker's input. It must return when ctx ends or a write fails.
 	Feed func(ctx context.Context, index int, stdin io.Writer) error
-	// Stdout and Stderr get the workers' lines, from one goroutine at a time.
+	// Stdout and Stderr get the workers' lines, each from one goroutine at a time.
 	Stdout, Stderr io.Writer
+	// Joined says that they are one file, so that they must take turns with each other too.
+	Joined bool
 }
 
 // Run returns nil once every worker has read all its input, exited with status 0 and
@@ -42,11 +44,14 @@ type Config struct {
 func Run(ctx context.Context, c Config) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	var turn sync.Mutex // one for both streams, which may be one file
+	stdout, stderr := outlet{c.Stdout, new(sync.Mutex)}, outlet{c.Stderr, new(sync.Mutex)}
+	if c.Joined {
+		stderr.turn = stdout.turn
+	}
 	var running sync.WaitGroup
 	for index := 0; index < c.Count && ctx.Err() == nil; index++ {
-		w := &worker{Config: &c, index: index, fail: fail, turn: &turn, exited: make(chan struct{}), finished: make(chan struct{})}
-		if err := w.start(); err != nil {
+		w := &worker{Config: &c, index: index, fail: fail, exited: make(chan struct{}), finished: make(chan struct{})}
+		if err := w.start(stdout, stderr); err != nil {
 			fail(fmt.Errorf("cannot start %s: %w", w, err))
 			break
 		}
@@ -60,7 +65,6 @@ type worker struct {
 	*Config
 	index int
 	fail  func(error) // ends all workers; the first cause counts
-	turn  *sync.Mutex
 
 	pid      int
 	stdin    *inlet
@@ -71,7 +75,7 @@ type worker struct {
 
 func (w *worker) String() string { return fmt.Sprintf("worker %d (%s)", w.index, w.Command[0]) }
 
-func (w *worker) start() error {
+func (w *worker) start(toStdout, toStderr outlet) error {
 	pipes, err := newPipes(3)
 	if err != nil {
 		return fmt.Errorf("%w; use fewer --consumers or raise ulimit -n", err)
@@ -90,8 +94,8 @@ func (w *worker) start() error {
 	w.pid, w.stdin = cmd.Process.Pid, newInlet(stdin)
 
 	var relays sync.WaitGroup
-	relays.Go(func() { w.passOn(stdout.r, w.Stdout) })
-	relays.Go(func() { w.passOn(stderr.r, w.Stderr) })
+	relays.Go(func() { w.passOn(stdout.r, toStdout) })
+	relays.Go(func() { w.passOn(stderr.r, toStderr) })
 	go func() {
 		if err := cmd.Wait(); err != nil {
 			w.fail(fmt.Errorf("%s failed: %w", w, err))
@@ -104,9 +108,9 @@ func (w *worker) start() error {
 	return nil
 }
 
-func (w *worker) passOn(from *os.File, to io.Writer) {
+func (w *worker) passOn(from *os.File, to outlet) {
 	defer from.Close()
-	if err := relayLines(to, w.turn, from); err != nil {
+	if err := relayLines(to, from); err != nil {
 		w.fail(fmt.Errorf("cannot pass on the output of %s: %w", w, err))
 	}
 }
