@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
@@ -102,23 +103,35 @@ func (c *Consumer) Next(ctx context.Context) (Record, error) {
 		}
 	}
 	c.undone = 1
-	var r Record
-	if !c.take(&r) {
+	var one [1]Record
+	if !c.take(one[:]) {
 		return Record{}, c.malformed()
 	}
-	return r, nil
+	return one[0], nil
 }
 
-// take moves the first record of the run to r.
-func (c *Consumer) take(r *Record) bool {
-	b := c.run.Records
-	key, value, end := frame.ParseRecord(b)
-	if end == 0 {
-		return false
+// take fills records from the run, which must have that many left.
+func (c *Consumer) take(records []Record) bool {
+	b, at, producer, redelivered := c.run.Records, 0, c.run.Producer, c.run.Redelivered
+	for i := range records {
+		var key, value, end int
+		if at+1 < len(b) && b[at]|b[at+1] < 0x80 { // both lengths are one byte
+			key = at + 2
+			value = key + int(b[at])
+			end = value + int(b[at+1])
+		} else {
+			key, value, end = frame.ParseRecord(b[at:])
+			key, value, end = at+key, at+value, at+end
+		}
+		if end == at || end > len(b) {
+			return false
+		}
+		r := &records[i]
+		r.Key, r.Value, r.Producer, r.Redelivered = b[key:value:value], b[value:end:end], producer, redelivered
+		at = end
 	}
-	r.Key, r.Value, r.Producer, r.Redelivered = b[key:value:value], b[value:end:end], c.run.Producer, c.run.Redelivered
-	c.run.Records = b[end:]
-	c.run.Count--
+	c.run.Records = b[at:]
+	c.run.Count -= len(records)
 	return true
 }
 
@@ -164,11 +177,10 @@ func (c *Consumer) nextBatch(ctx context.Context, wait bool) ([]Record, error) {
 	c.m.mu.Lock()
 	c.core.Settle(c.run.Count)
 	n, ok := 0, true
-	for ; ok && n < maxBatch && (c.run.Count > 0 || c.core.More(&c.run)); n++ {
-		if n == len(c.batch) {
-			c.batch = append(c.batch, Record{})
-		}
-		ok = c.take(&c.batch[n])
+	for ok && n < maxBatch && (c.run.Count > 0 || c.core.More(&c.run)) {
+		end := min(maxBatch, n+c.run.Count)
+		c.batch = slices.Grow(c.batch[:n], end-n)[:end]
+		ok, n = c.take(c.batch[n:]), end
 	}
 	c.m.mu.Unlock()
 	if !ok {

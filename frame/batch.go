@@ -132,6 +132,16 @@ func AppendRecord(dst, key, value []byte) []byte {
 // ParseRecord locates the record at the start of b: its key is b[key:value] and its
 // value b[value:end]. If b does not start with a whole record, end is 0.
 func ParseRecord(b []byte) (key, value, end int) {
+	if len(b) > 2 && b[0] < 0x80 && b[1]&b[2] < 0x80 { // a key under 128 bytes, a value under 16 KiB
+		key, end = 2, int(b[1])
+		if end >= 0x80 {
+			key, end = 3, end&0x7f|int(b[2])<<7
+		}
+		if value = key + int(b[0]); value+end <= len(b) {
+			return key, value, value + end
+		}
+		return 0, 0, 0
+	}
 	keyBytes, n := binary.Uvarint(b)
 	if n <= 0 || n > 4 {
 		return 0, 0, 0

@@ -31,6 +31,26 @@ func (b *BufferBuilder) Append(p []byte) {
 	}
 }
 
+// Piece is the range [Start, End) of some bytes, and the index of the log that it is for.
+type Piece struct{ Start, End, Log uint32 }
+
+// Scatter appends each piece of src to its log, as Append would, but without a call for
+// each short one.
+func Scatter(logs []BufferBuilder, src []byte, pieces []Piece) {
+	const short = 32
+	for _, p := range pieces {
+		b, start, n := &logs[p.Log], int(p.Start), int(p.End-p.Start)
+		if n > short || start+short > len(src) || b.fill+short > len(b.tail) {
+			b.Append(src[start : start+n])
+			continue
+		}
+		// Two fixed moves. What they copy beyond the piece is overwritten by the next.
+		to, from := (*[short]byte)(b.tail[b.fill:b.fill+short]), (*[short]byte)(src[start:start+short])
+		*(*[16]byte)(to[:16]), *(*[16]byte)(to[16:]) = [16]byte(from[:16]), [16]byte(from[16:])
+		b.fill += n
+	}
+}
+
 func (b *BufferBuilder) spill(p []byte) {
 	for len(p) > 0 {
 		b.pool.use(SegmentBytes)

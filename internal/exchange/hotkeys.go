@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/memseg"
 	"github.com/shuffled-dev/shuffled/selector"
 )
 
@@ -39,11 +40,11 @@ type keyCounter struct {
 
 // sample looks at one record in sampleEvery, from a start that seed scatters, so that
 // periodic input is not sampled in step.
-func (h *hotKeys) sample(body []byte, picks []pick, seed uint64) {
-	for i := int(seed * 0x9E3779B97F4A7C15 >> 32 % sampleEvery); i < len(picks); i += sampleEvery {
-		record := body[picks[i].start:]
+func (h *hotKeys) sample(body []byte, pieces []memseg.Piece, seed uint64) {
+	for i := int(seed * 0x9E3779B97F4A7C15 >> 32 % sampleEvery); i < len(pieces); i += sampleEvery {
+		record := body[pieces[i].Start:]
 		if key, value, _ := frame.ParseRecord(record); value > key {
-			h.add(record[key:value], int(picks[i].channel))
+			h.add(record[key:value], int(pieces[i].Log))
 		}
 	}
 }

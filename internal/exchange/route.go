@@ -5,22 +5,9 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/memseg"
 	"github.com/shuffled-dev/shuffled/selector"
 )
-
-// router splits a batch into runs. It works in two passes: the first checks every
-// record and picks its channel, so that a bad batch leaves no trace; the second,
-// knowing each run's size, writes headers and copies records straight into the logs.
-type router struct {
-	picks   [frame.MaxBatchRecords]pick
-	shares  []share // by channel; all zero between batches
-	touched []int   // channels with a share of this batch
-}
-
-// pick is one record's place in the batch's body, and its channel.
-type pick struct{ start, end, channel uint32 }
-
-type share struct{ records, bytes uint32 }
 
 func (p *producer) receiveBatch(now time.Time, payload []byte) error {
 	x, account := p.x, &p.seat.account
@@ -111,7 +98,7 @@ func (p *producer) routeEvent(now time.Time, b frame.Batch) error {
 // toAll sends a whole batch to every consumer wired to p, with one copy per log.
 func (p *producer) toAll(now time.Time, b frame.Batch) {
 	r, logs := &p.x.hub.router, p.x.partition.Logs
-	r.touched = r.touched[:0]
+	r.reset(len(p.x.consumers))
 	for _, c := range p.outputs() {
 		r.touched = append(r.touched, c.index)
 		c.expect(now, b.Count)
@@ -129,80 +116,25 @@ func (p *producer) toAll(now time.Time, b frame.Batch) {
 
 func (p *producer) routeRecords(now time.Time, b frame.Batch) error {
 	x, r := p.x, &p.x.hub.router
-	picks := r.picks[:b.Count]
-	if err := p.pick(b, picks); err != nil {
+	pieces, err := r.split(p, b)
+	if err != nil {
 		return err
 	}
 	if x.hotKeys != nil {
-		x.hotKeys.sample(b.Body, picks, p.id.Incarnation^b.Seq)
+		x.hotKeys.sample(b.Body, pieces, p.id.Incarnation^b.Seq)
 	}
 	if x.routing.Partitioner == selector.Broadcast {
 		p.toAll(now, b)
 		return nil
 	}
-
-	r.tally(picks, len(x.consumers))
 	logs := x.partition.Logs
 	var header [frame.RunHeaderBytes]byte
 	for _, channel := range r.touched {
 		s := r.shares[channel]
-		r.shares[channel] = share{}
-		x.consumers[channel].expect(now, int(s.records))
-		frame.Run{Count: int(s.records), Length: int(s.bytes), Incarnation: p.id.Incarnation, Seq: b.Seq}.Put(header[:])
+		x.consumers[channel].expect(now, s.records())
+		frame.Run{Count: s.records(), Length: s.bytes(), Incarnation: p.id.Incarnation, Seq: b.Seq}.Put(header[:])
 		logs[channel].Append(header[:])
 	}
-	for _, k := range picks {
-		logs[k.channel].Append(b.Body[k.start:k.end])
-	}
-	return nil
-}
-
-// tally sizes each channel's run.
-func (r *router) tally(picks []pick, channels int) {
-	if len(r.shares) < channels {
-		r.shares = make([]share, channels)
-	}
-	r.touched = r.touched[:0]
-	for _, k := range picks {
-		s := &r.shares[k.channel]
-		if s.records == 0 {
-			r.touched = append(r.touched, int(k.channel))
-		}
-		s.records++
-		s.bytes += k.end - k.start
-	}
-}
-
-// pick checks the batch's records and fills in one pick for each.
-func (p *producer) pick(b frame.Batch, picks []pick) error {
-	routing, maxRecord := p.x.routing, p.x.declaration.MaxRecord
-	at := 0
-	for i := range picks {
-		channel := 0
-		if routing.Partitioner == selector.Custom && len(b.Body)-at >= 2 {
-			channel = int(binary.LittleEndian.Uint16(b.Body[at:]))
-			at += 2
-		}
-		key, value, end := frame.ParseRecord(b.Body[at:])
-		number := b.First + uint64(i)
-		switch {
-		case end == 0:
-			return frame.Errorf(frame.CodeMalformed, "batch %d ends inside record %d of its %d", b.Seq, i, b.Count)
-		case end-key > maxRecord:
-			return frame.Errorf(frame.CodeTooLarge, "record %d has %d bytes, limit %d: raise --max-record", number, end-key, maxRecord)
-		case routing.Partitioner != selector.Custom && routing.Partitioner != selector.Broadcast:
-			channel = p.selector.Select(number, b.Body[at+key:at+value])
-		}
-		if channel < 0 {
-			return frame.Errorf(frame.CodeInvalid, "record %d has a key of %d bytes, and an %v key has %d", number, value-key, routing.KeyType, routing.KeyType.Width())
-		} else if channel >= routing.Consumers {
-			return frame.Errorf(frame.CodeInvalid, "record %d names channel %d, and the exchange has %d", number, channel, routing.Consumers)
-		}
-		picks[i] = pick{uint32(at), uint32(at + end), uint32(channel)}
-		at += end
-	}
-	if at != len(b.Body) {
-		return frame.Errorf(frame.CodeMalformed, "batch %d has %d bytes after its last record", b.Seq, len(b.Body)-at)
-	}
+	memseg.Scatter(logs, b.Body, pieces)
 	return nil
 }

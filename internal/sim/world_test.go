@@ -238,7 +238,9 @@ func (j *job) problem() error {
 		case j.doomed && witness && !errors.Is(c.err, frame.CodeProducerLost):
 			return fmt.Errorf("%v read from a producer that died, and ended with: %w", c, c.err)
 		case j.doomed || c.finished:
-		case s.killedLate && c.err == nil: // its predecessor finished the exchange, so it waits for the next
+		case s.killedLate && (c.err == nil || j.replaced && errors.Is(c.err, frame.CodeProducerLost)):
+			// Its predecessor finished the exchange, so it waits for the name's next run. The
+			// delayed Hello of a dead producer can pass for one.
 		default:
 			return fmt.Errorf("%v did not finish: %s; waiting for %q", c, fmt.Sprint(c.err), c.core.WaitingFor())
 		}
