@@ -8,7 +8,7 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/exchange"
 )
 
-var allFaults = []func(*world){cutLink, stallLink, halfOpenLink, flipBit, killDaemon, retireDaemon, killConsumer, supersedeConsumer, killProducer}
+var allFaults = []func(*world){cutLink, stallLink, halfOpenLink, flipBit, killDaemon, retireDaemon, killConsumer, supersedeConsumer, killProducer, blockHandler}
 
 // anyConn returns a connection, or a spare one if there is none.
 func anyConn(w *world) *conn {
@@ -103,6 +103,14 @@ func supersedeConsumer(w *world) {
 			x.die(w)
 			x.conn, x.dialAt = nil, w.now.Add(time.Hour)
 		}
+	}
+}
+
+// blockHandler keeps a consumer's application busy for many times the grace period. That
+// is slow, not dead: nobody may give up on it.
+func blockHandler(w *world) {
+	if c := pick(w, pick(w, w.jobs...).slots...).current; !c.atEnd && w.chance(200) {
+		c.pauseTo = w.now.Add(longestHandler)
 	}
 }
 

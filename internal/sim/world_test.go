@@ -18,9 +18,10 @@ import (
 )
 
 const (
-	timeout = time.Second
-	grace   = 20 * time.Second
-	maxRuns = 12 // producer incarnations in a job
+	timeout        = time.Second
+	grace          = 20 * time.Second
+	longestHandler = 3 * time.Minute
+	maxRuns        = 12 // producer incarnations in a job
 )
 
 // job is one exchange and its clients.
@@ -186,7 +187,7 @@ func (w *world) run() (excused bool) {
 		}
 	}
 	w.faulty = false
-	for stop := w.now.Add(5 * grace); !w.settled() && w.now.Before(stop); {
+	for stop := w.now.Add(longestHandler + 3*grace); !w.settled() && w.now.Before(stop); {
 		w.round(&quiet)
 	}
 	for i, d := range w.daemons {
