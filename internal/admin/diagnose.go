@@ -152,9 +152,9 @@ func (f *finding) blame(cause Cause, consumers []int, did string, seconds func(e
 		c := f.x.Consumers[i]
 		least, unconfirmed, backlog, credit = min(least, seconds(c)), unconfirmed+c.UnconfirmedBytes, backlog+c.BacklogBytes, credit+c.CreditBytes
 	}
-	who, effect := series("consumer", consumers), ", though no producer is waiting yet"
+	who, long, effect := series("consumer", consumers), "at least "+span(least), ", though no producer is waiting yet"
 	if len(consumers) == 1 {
-		who = labelled(who, f.x.Consumers[consumers[0]].Label)
+		who, long = labelled(who, f.x.Consumers[consumers[0]].Label), span(least)
 	} else if len(consumers) == len(f.x.Consumers) {
 		who = fmt.Sprintf("all %d consumers", len(consumers))
 	}
@@ -162,7 +162,7 @@ func (f *finding) blame(cause Cause, consumers []int, did string, seconds func(e
 		effect = fmt.Sprintf(", holding back %s for %s", f.producers(f.held), span(f.longestWait()))
 	}
 	return f.say(cause, "%s %s %s%s (%s unconfirmed, %s backlog, %s credit)",
-		who, agree(consumers, "has", "have"), fmt.Sprintf(did, span(least)), effect, size(unconfirmed), size(backlog), size(credit))
+		who, agree(consumers, "has", "have"), fmt.Sprintf(did, long), effect, size(unconfirmed), size(backlog), size(credit))
 }
 
 // producers names the producers at those positions.

@@ -55,7 +55,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	gauge("unconfirmed_records", "Records that consumers have yet to confirm, counted once per consumer.", float64(r.unconfirmedRecords))
 	gauge("lag_seconds", "Age of the oldest unconfirmed record.", r.lagSeconds)
 	gauge("memory_budget_bytes", "The daemon's --memory.", float64(r.MemoryBytes))
-	gauge("pool_used_bytes", "Reserved and lent memory that holds records.", float64(r.Pool.UsedBytes))
+	gauge("pool_used_bytes", "Segments in use, out of reserved and lent memory.", float64(r.Pool.UsedBytes))
 	for state, bytes := range map[string]int{"reserved": r.Pool.ReservedBytes, "lent": r.Pool.LentBytes, "charged": r.Pool.ChargedBytes, "free": r.Pool.FreeBytes} {
 		send(prometheus.GaugeValue, "pool_bytes", "The pool, by how it is claimed.", float64(bytes), prometheus.Labels{"state": state})
 	}

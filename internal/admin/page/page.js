@@ -85,7 +85,7 @@ function drawThroughput() {
 function drawPool() {
   const p = report.pool;
   const parts = [
-    ["used", p.used_bytes, "holding records"],
+    ["used", p.used_bytes, "of segments in use"],
     ["spare", Math.max(0, p.reserved_bytes + p.lent_bytes - p.used_bytes), "reserved or lent, and empty"],
     ["charged", p.charged_bytes, "for connections"],
     ["free", p.free_bytes, "free"],
@@ -99,19 +99,19 @@ function drawPool() {
 function producerState(p) {
   if (p.state === "away") return ["bad", `away ${span(p.away_seconds)}`];
   if (p.held) return ["warn", p.barrier ? `barrier ${p.barrier}` : `held ${span(p.blocked_seconds)}`];
-  return p.state === "connected" ? ["ok", "flowing"] : ["idle", p.state];
+  return [p.state === "connected" ? "ok" : "idle", p.state];
 }
 
 function consumerState(c, cause) {
   if (c.state === "finished") return ["idle", c.state];
   if (c.state !== "connected") return [cause === "producer_absent" ? "idle" : "bad", `${c.state} ${span(c.away_seconds)}`];
-  if (!c.blamed) return ["ok", "flowing"];
+  if (!c.blamed) return ["ok", "keeping up"];
   return cause === "consumer_slow" ? ["warn", "slow"] : ["bad", `stalled ${span(c.stalled_seconds)}`];
 }
 
 // Adds to each client its name, colour and rate.
 function describe(clients, before, counter, state) {
-  const id = (c) => `${c.index} ${c.label}`;
+  const id = (c) => (c.label ? `${c.index} · ${c.label}` : `${c.index}`);
   const counters = new Map(before?.map((c) => [id(c), c[counter]]));
   return clients.map((c) => {
     const [tone, text] = state(c);

@@ -1,0 +1,50 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/shuffled-dev/shuffled/internal/admin"
+)
+
+func TestStatusWatchesAJobWhoseNameIsHostile(t *testing.T) {
+	t.Parallel()
+	const name = "\x1b[2J\u009b\u202e\U000e0001é"
+	d := launchDaemon(t, "--admin 127.0.0.1:0")
+	launch(t, "status --admin "+d.Admin).exits(0).awaitStdout("No exchange is running.\n")
+	text, lines := launch(t, "status --watch --admin "+d.Admin), launch(t, "status --watch --json --admin "+d.Admin)
+	launch(t, "send --consumers 1 --addr "+d.Listen[0], withArgs("--exchange", name), withText("a\n"))
+
+	text.awaitStdout(`In "\x1b[2J\u009b\u202e\U000e0001é", consumer 0 has not connected`)
+	text.awaitStdout("consumer 0  missing")
+	lines.awaitStdout(`"cause":"consumer_missing"`)
+	for _, watch := range []*process{text, lines} {
+		if out := watch.signal(syscall.SIGINT).exits(0).stdout.String(); strings.ContainsAny(out, "\x1b\u009b\u202e\U000e0001") {
+			t.Errorf("%v printed control characters: %q", watch.cmd.Args, out)
+		}
+	}
+	var last admin.Report
+	for line := range strings.Lines(lines.stdout.String()) {
+		mustDo(t, json.Unmarshal([]byte(line), &last))
+	}
+	if got := last.Exchanges[0].Name; got != name {
+		t.Errorf("JSON holds the name %q, want %q", got, name)
+	}
+}
+
+func TestStatusSendsTheToken(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "token")
+	mustDo(t, os.WriteFile(file, []byte("secret\n"), 0o600))
+	d := launchDaemon(t, "--admin :0", withArgs("--token-file", file))
+	status := "status --admin 127.0.0.1" + d.Admin[strings.LastIndex(d.Admin, ":"):]
+
+	launch(t, status).exits(1, "requires its token", "SHUFFLED_TOKEN").printed("")
+	launch(t, status, withEnv("SHUFFLED_TOKEN=guess")).exits(1, "not the daemon's")
+	launch(t, status, withEnv("SHUFFLED_TOKEN=secret")).exits(0)
+	launch(t, status, withArgs("--token-file", file)).exits(0)
+}

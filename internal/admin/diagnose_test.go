@@ -1,0 +1,187 @@
+package admin
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/shuffled-dev/shuffled/internal/exchange"
+)
+
+// flowing returns a hash exchange named x in which all is well.
+func flowing(producers, consumers int) exchange.Status {
+	x := exchange.Status{Name: "x", State: exchange.StateRunning, Partitioner: "hash", DeclaredProducers: producers, AgeSeconds: 30, Records: uint64(consumers) * 10000}
+	for i := range producers {
+		x.Producers = append(x.Producers, exchange.ProducerStatus{Index: i, State: exchange.StateConnected, LastConsumer: consumers - 1})
+	}
+	for i := range consumers {
+		x.Consumers = append(x.Consumers, exchange.ConsumerStatus{Index: i, State: exchange.StateConnected, Records: 10000, ConfirmedRecords: 10000})
+	}
+	return x
+}
+
+func block(x *exchange.Status, seconds float64, producers ...int) {
+	for _, i := range producers {
+		x.Producers[i].BlockedSeconds = seconds
+	}
+}
+
+func lag(x *exchange.Status, seconds float64, consumers ...int) {
+	for _, i := range consumers {
+		x.Consumers[i].LagSeconds, x.Consumers[i].UnconfirmedBytes, x.Consumers[i].BacklogBytes = seconds, 2<<20, 1<<20
+	}
+}
+
+func stall(x *exchange.Status, seconds float64, consumer int) {
+	lag(x, seconds, consumer)
+	x.Consumers[consumer].StalledSeconds = seconds
+}
+
+func TestDiagnosis(t *testing.T) {
+	const (
+		fine  = "nothing is holding producers back."
+		bytes = " (2.0 MiB unconfirmed, 1.0 MiB backlog, 0 B credit)."
+	)
+	for _, tt := range []struct {
+		name         string
+		change       func(x *exchange.Status)
+		cause        Cause
+		want         string
+		blamed, held []int
+	}{
+		{name: "at rest", change: func(*exchange.Status) {}, cause: CauseNone, want: fine},
+		{
+			name: "blocked at full speed", cause: CauseNone, want: fine,
+			change: func(x *exchange.Status) { block(x, 20, 0, 1); lag(x, 0.06, 0, 1, 2, 3) },
+		},
+		{
+			name: "one consumer is briefly behind", cause: CauseNone, want: fine,
+			change: func(x *exchange.Status) { block(x, 20, 0, 1); lag(x, 0.01, 2) },
+		},
+		{
+			name: "a consumer confirms seldom and nobody waits", cause: CauseNone, want: fine,
+			change: func(x *exchange.Status) { stall(x, 5, 2) },
+		},
+		{
+			name: "one slow consumer", cause: CauseConsumerSlow, blamed: []int{2}, held: []int{0, 1},
+			change: func(x *exchange.Status) { block(x, 20, 0, 1); lag(x, 0.06, 2) },
+			want:   "consumer 2 has fallen 60ms behind, holding back producers 0 and 1 for 20s" + bytes,
+		},
+		{
+			name: "all consumers slow", cause: CauseConsumerSlow, blamed: []int{0, 1, 2, 3}, held: []int{1},
+			change: func(x *exchange.Status) { block(x, 3.14, 1); lag(x, 0.4, 0, 1, 2, 3) },
+			want:   "all 4 consumers have fallen at least 400ms behind, holding back producer 1 for 3.1s (8.0 MiB unconfirmed, 4.0 MiB backlog, 0 B credit).",
+		},
+		{
+			name: "frozen consumer", cause: CauseConsumerStalled, blamed: []int{1}, held: []int{0},
+			change: func(x *exchange.Status) {
+				block(x, 11, 0)
+				stall(x, 12, 1)
+				x.Consumers[1].Label, x.Producers[0].Label = "worker\x1b[2J", "reader"
+			},
+			want: `consumer 1 ("worker\x1b[2J") has confirmed nothing for 12s, holding back producer 0 ("reader") for 11s` + bytes,
+		},
+		{
+			name: "frozen for long while nobody waits", cause: CauseConsumerStalled, blamed: []int{1},
+			change: func(x *exchange.Status) { stall(x, 90, 1) },
+			want:   "consumer 1 has confirmed nothing for 1m30s, though no producer is waiting yet" + bytes,
+		},
+		{
+			name: "only wired producers are held", cause: CauseConsumerStalled, blamed: []int{3}, held: []int{1},
+			change: func(x *exchange.Status) {
+				x.Partitioner, x.Producers[0].LastConsumer, x.Producers[1].FirstConsumer = "rescale", 1, 2
+				block(x, 2, 0, 1)
+				stall(x, 2, 3)
+			},
+			want: "consumer 3 has confirmed nothing for 2s, holding back producer 1 for 2s" + bytes,
+		},
+		{
+			name: "consumer never came", cause: CauseConsumerMissing, blamed: []int{3}, held: []int{0, 1},
+			change: func(x *exchange.Status) {
+				block(x, 29, 0, 1)
+				stall(x, 29, 3)
+				x.Consumers[3].State, x.Consumers[3].AwaySeconds = exchange.StateMissing, 30
+			},
+			want: "consumer 3 has not connected in 30s, holding back producers 0 and 1 for 29s" + bytes,
+		},
+		{
+			name: "consumer left", cause: CauseConsumerMissing, blamed: []int{0},
+			change: func(x *exchange.Status) { x.Consumers[0].State, x.Consumers[0].AwaySeconds = exchange.StateAway, 4 },
+			want:   "consumer 0 has been disconnected for 4s, though no producer is waiting yet (0 B unconfirmed, 0 B backlog, 0 B credit).",
+		},
+		{
+			name: "producer left", cause: CauseProducerAway,
+			change: func(x *exchange.Status) { x.Producers[1].State, x.Producers[1].AwaySeconds = exchange.StateAway, 7 },
+			want:   "producer 1 has been disconnected for 7s; when the grace period ends, the exchange fails.",
+		},
+		{
+			name: "a producer late for a barrier, not the consumer that waits for it", cause: CauseBarrier, held: []int{0},
+			change: func(x *exchange.Status) { block(x, 5, 0); stall(x, 5, 2); x.Producers[0].Barrier = 7 },
+			want:   "producer 0 has waited 5s behind barrier 7, which producer 1 has not sent.",
+		},
+		{
+			name: "the consumer that keeps a producer from its barrier", cause: CauseConsumerStalled, blamed: []int{2}, held: []int{0, 1},
+			change: func(x *exchange.Status) { block(x, 5, 0, 1); stall(x, 5, 2); x.Producers[0].Barrier = 7 },
+			want:   "consumer 2 has confirmed nothing for 5s, holding back producers 0 and 1 for 5s" + bytes,
+		},
+		{
+			name: "barrier across daemons", cause: CauseBarrier, held: []int{0, 1},
+			change: func(x *exchange.Status) { x.Producers[0].Barrier, x.Producers[1].Barrier, x.Absent = 7, 7, []int{2} },
+			want:   "producers 0 and 1 are waiting behind barrier 7, which consumers have not confirmed, or producer 2 (not seen at this daemon) has not sent.",
+		},
+		{
+			name: "one sidecar of many", cause: CauseNone,
+			change: func(x *exchange.Status) { x.Absent = []int{2, 3, 4, 5, 6, 7} },
+			want:   fine + " Not seen at this daemon: producers 2, 3, 4, 5 and 2 more.",
+		},
+		{
+			name: "only an absent producer is left", cause: CauseProducerAbsent,
+			change: func(x *exchange.Status) {
+				x.Producers[0].State, x.Producers[1].State, x.Absent = exchange.StateFinished, exchange.StateEnded, []int{2}
+			},
+			want: "consumers are waiting for producer 2, which has not started or uses another daemon.",
+		},
+		{
+			name: "not declared", cause: CauseProducerAbsent,
+			change: func(x *exchange.Status) { x.State, x.Producers = exchange.StateWaiting, nil },
+			want:   "no producer has come to this daemon in the 30s that consumers have waited: start one, or check the exchange's name.",
+		},
+		{
+			name: "failed", cause: CauseFailed,
+			change: func(x *exchange.Status) {
+				*x = exchange.Status{Name: "x", State: exchange.StateFailed, Error: "disk\nfull"}
+			},
+			want: "the run has failed: disk\uFFFDfull.",
+		},
+		{
+			name: "hot key", cause: CauseSkew,
+			change: func(x *exchange.Status) {
+				x.Consumers[2].Records, x.HotKeys = 36667, []exchange.HotKey{{Key: "whale", Share: 0.4, Consumer: 2}}
+			},
+			want: fine + ` Consumer 2 gets 55% of the records, 2.2 times an even share. Key "whale" is 40% of recent records, and goes to consumer 2.`,
+		},
+		{
+			name: "uneven by chance", cause: CauseNone, want: fine,
+			change: func(x *exchange.Status) {
+				for i, n := range []uint64{9, 2, 4, 1} {
+					x.Consumers[i].Records = n
+				}
+			},
+		},
+		{
+			name: "uneven by design", cause: CauseNone, want: fine,
+			change: func(x *exchange.Status) { x.Partitioner, x.Consumers[0].Records = "global", 1e9 },
+		},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			x := flowing(2, 4)
+			tt.change(&x)
+			f := diagnose(&x)
+			if want := `In "x", ` + tt.want; f.cause != tt.cause || f.sentence != want {
+				t.Errorf("got  %s: %s\nwant %s: %s", f.cause, f.sentence, tt.cause, want)
+			}
+			if !slices.Equal(f.blamed, tt.blamed) || !slices.Equal(f.held, tt.held) {
+				t.Errorf("blamed %v and held %v, want %v and %v", f.blamed, f.held, tt.blamed, tt.held)
+			}
+		})
+	}
+}
