@@ -84,6 +84,7 @@ func (c *console) showProgress(progress func() (readBytes, totalBytes int64)) {
 		bar := progressbar.NewOptions64(total, progressbar.OptionSetWriter(c.file), progressbar.OptionSetDescription("read"),
 			progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true), progressbar.OptionShowCount(),
 			progressbar.OptionShowTotalBytes(total > 0), progressbar.OptionSetWidth(20), progressbar.OptionSetSpinnerChangeInterval(0))
+		bar.StartWithoutRender()
 		for time.Sleep(quietStart); c.draw(bar, progress); {
 			time.Sleep(refresh)
 		}

@@ -48,6 +48,11 @@ func (c *runCmd) Run(ctx context.Context, screen *console) error {
 	if config.Schema, err = source.header(ctx, nil); err != nil {
 		return err
 	}
+	return c.runEmbedded(ctx, screen, source, config)
+}
+
+// runEmbedded starts a daemon and a producer, which last as long as the workers.
+func (c *runCmd) runEmbedded(ctx context.Context, screen *console, source *source, config client.ProducerConfig) error {
 	dir, err := os.MkdirTemp("", "shuffled-")
 	if err != nil {
 		return fmt.Errorf("%w; point TMPDIR at a directory that can be written", err)
@@ -61,6 +66,9 @@ func (c *runCmd) Run(ctx context.Context, screen *console) error {
 		return usageError(err)
 	}
 	defer p.Abort(nil)
+	if err := checkOpenFiles(config.Consumers); err != nil {
+		return err
+	}
 	daemon, err := server.Start(embeddedDaemon(config))
 	if err != nil {
 		return fmt.Errorf("cannot start the embedded daemon, which is sized by --consumers and --max-record and needs a short TMPDIR: %w", err)
@@ -73,6 +81,20 @@ func (c *runCmd) Run(ctx context.Context, screen *console) error {
 		return exitError{error: err, code: exitSignal + int(syscall.SIGPIPE), quiet: true}
 	}
 	return err
+}
+
+// checkOpenFiles refuses more workers than there are descriptors for. A consumer that
+// could not connect for lack of one would go on trying.
+func checkOpenFiles(count int) error {
+	const base, perWorker = 32, 9 // pipes, sockets, the process and files for long lines
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return err
+	}
+	if needed := uint64(base + perWorker*count); needed > limit.Cur {
+		return fmt.Errorf("%d workers need up to %d open files, limit %d: use fewer --consumers, or raise ulimit -n", count, needed, limit.Cur)
+	}
+	return nil
 }
 
 // embeddedDaemon describes one that admits the exchange, with room to lend it more. Only

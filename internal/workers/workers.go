@@ -78,7 +78,7 @@ func (w *worker) String() string { return fmt.Sprintf("worker %d (%s)", w.index,
 func (w *worker) start(toStdout, toStderr outlet) error {
 	pipes, err := newPipes(3)
 	if err != nil {
-		return fmt.Errorf("%w; use fewer --consumers or raise ulimit -n", err)
+		return err
 	}
 	stdin, stdout, stderr := pipes[0], pipes[1], pipes[2]
 	enlarge(stdin.w, w.Count)
