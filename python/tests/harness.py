@@ -7,6 +7,7 @@ import re
 import selectors
 import socket
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import Future
@@ -77,7 +78,9 @@ class Proxy:
 
     def __init__(self, daemon):
         self.connections = 0
-        self.new_filter = lambda: lambda data, to_daemon: data  # returning None cuts the link
+        self.new_filter = lambda: lambda data, to_daemon: data
+        self._new_budget = lambda: sys.maxsize
+        self._on_cut = None
         self._daemon = daemon
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
@@ -88,22 +91,8 @@ class Proxy:
     def cut_at_random(self, seed, most_bytes, on_cut):
         """Cut each connection after a seeded number of bytes, swallowing what is in flight."""
         rng = random.Random(seed)
-
-        def new_filter():
-            left = rng.randrange(most_bytes)
-
-            def cut(data, to_daemon):
-                nonlocal left
-                if left <= 0:
-                    on_cut()
-                    return None
-                passed = data[:left]
-                left -= len(data)
-                return passed
-
-            return cut
-
-        self.new_filter = new_filter
+        self._new_budget = lambda: rng.randrange(1, most_bytes)
+        self._on_cut = on_cut
 
     def close(self):
         self._closed = True
@@ -118,9 +107,9 @@ class Proxy:
                 client.close()
                 return
             self.connections += 1
-            background(self._relay, client, self.new_filter())
+            background(self._relay, client, self.new_filter(), self._new_budget())
 
-    def _relay(self, client, filter_):
+    def _relay(self, client, filter_, budget):
         with (
             client,
             socket.socket(socket.AF_UNIX) as daemon,
@@ -134,6 +123,10 @@ class Proxy:
             while True:
                 for key, _ in selector.select():
                     data = key.fileobj.recv(1 << 16)
-                    if not data or (data := filter_(data, key.data is daemon)) is None:
+                    if not data:
                         return
-                    key.data.sendall(data)
+                    key.data.sendall(filter_(data, key.data is daemon)[:budget])
+                    budget -= len(data)
+                    if budget <= 0:
+                        self._on_cut()
+                        return

@@ -1,11 +1,14 @@
 """What is confirmed when, and what a replacement gets."""
 
 import contextlib
+import subprocess
+import sys
 
 import pytest
 from harness import PATIENCE, background
 
 from shuffled import ConfirmNeededError, ConsumerLostError, FencedError
+from shuffled._consumer_session import ConsumerSession
 
 
 def send_numbers(p, count=5):
@@ -53,8 +56,36 @@ def test_close_leaves_the_last_batch_unconfirmed(p, consumer):
     assert [r.key for r in rest(p, consumer())] == [1, 2, 3, 4]
 
 
+def test_ctrl_c_while_a_batch_is_gathered_confirms_none_of_it(monkeypatch, p, consumer):
+    def interrupt(session):
+        if session.cursor and session.cursor.handed:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ConsumerSession, "put_down", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            consumer().next_batch()
+    assert [r.key for r in rest(p, consumer())] == [0, 1, 2, 3, 4]
+
+
+def test_killed_consumer_loses_nothing(p, daemon, spawn, consumer):
+    script = f"""
+import shuffled, signal
+for record in shuffled.Consumer("x", addr={daemon.addr!r}):
+    if record.key == 2:
+        print("stuck", flush=True)
+        signal.pause()
+"""
+    process = spawn(sys.executable, "-c", script, stdout=subprocess.PIPE)
+    assert process.stdout.readline() == "stuck\n"
+    process.kill()
+    assert [(r.key, r.redelivered) for r in rest(p, consumer())][-3:] == [
+        (n, True) for n in (2, 3, 4)
+    ]
+
+
 def test_replacement_fences_its_predecessor(p, consumer):
-    old = consumer(manual_confirm=True)
+    old = consumer(manual_confirm=True, on_confirm_needed=lambda: None)
     assert len(old.next_batch()) == 5
     new = consumer()
     assert len(new.next_batch()) == 5

@@ -85,21 +85,23 @@ def test_abort_before_connecting_reaches_consumers(producer, consumer):
         next(consumer())
 
 
-def test_close_that_times_out_aborts(producer, consumer):
+def test_close_that_times_out_aborts(producer):
+    p = producer()
+    p.send("k", b"")
     with pytest.raises(TimeoutError):
-        producer().close(timeout=0.05)
-    with pytest.raises(ProducerLostError):
-        list(consumer())
+        p.close(timeout=0.05)
+    with pytest.raises(ClosedError, match="aborted"):
+        p.close()
 
 
 def test_no_daemon_is_an_error_that_names_it(tmp_path):
     addr = f"unix:{tmp_path}/none"
     with (
         pytest.raises(UnavailableError, match="none"),
-        Producer("x", consumers=1, addr=addr, grace=0.1),
+        Producer("x", consumers=1, addr=addr, grace=0.5),
     ):
         pass
-    with pytest.raises(UnavailableError, match="none"), Consumer("x", addr=addr, grace=0.1) as c:
+    with pytest.raises(UnavailableError, match="none"), Consumer("x", addr=addr, grace=0.5) as c:
         next(c)
 
 

@@ -1,5 +1,7 @@
 """Watermarks, barriers, and producers that come and go."""
 
+import contextlib
+
 import pytest
 from harness import PATIENCE, background
 
@@ -12,12 +14,13 @@ class Log(list):
     def __init__(self, consumer, **settings):
         self.consumer = consumer(on_event=self.append, **settings)
 
-    def expect(self, *items):
-        while len(self) < len(items):
-            try:
+    def read_until(self, condition):
+        while not condition():
+            with contextlib.suppress(TimeoutError):
                 self.extend([r.value for r in self.consumer.next_batch(timeout=0.01)])
-            except TimeoutError:
-                continue
+
+    def expect(self, *items):
+        self.read_until(lambda: len(self) >= len(items))
         assert self == list(items)
         self.clear()
 
@@ -84,6 +87,12 @@ def test_barrier_whose_handler_raises_comes_again(producer, consumer):
     Log(consumer).expect(Event("barrier", barrier=1), b"after")
 
 
+def test_handler_cannot_pass_for_the_end_of_input(producer, consumer):
+    producer().watermark(1)
+    with pytest.raises(ClosedError, match="StopIteration"):
+        list(consumer(on_event=lambda event: next(iter([]))))
+
+
 def test_manual_consumer_must_confirm_a_barrier(producer, consumer):
     p, events = producer(), []
     c = consumer(manual_confirm=True, on_event=events.append)
@@ -120,6 +129,7 @@ def test_open_exchange_outlives_its_producers(producer, consumer):
     first = producer(open=True)
     first.send("k", b"first")
     closed = background(first.close)
+    log.read_until(closed.done)
     log.expect(b"first")
     second = producer(open=True, index=9, label="second")
     second.send("k", b"second")
@@ -129,3 +139,11 @@ def test_open_exchange_outlives_its_producers(producer, consumer):
     second.abort()
     log.expect(Event("producer_lost", producer=9, label="second"))
     closed.result(PATIENCE)
+
+
+def test_open_exchange_reports_a_producer_lost_with_its_daemon(daemon, producer, consumer):
+    log = Log(consumer)
+    producer(open=True, grace=1, label="doomed").send("k", b"only")
+    log.expect(b"only")
+    daemon.kill()
+    log.expect(Event("producer_lost", label="doomed"))

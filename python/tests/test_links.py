@@ -98,7 +98,7 @@ def test_tls_with_client_certificates(new_daemon, daemon, producer, consumer, ce
         {"addr": addr},
         {"addr": addr, "tls": anonymous},
         {"addr": addr, "tls": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)},
-        {"addr": f"localhost:{port}", "tls": tls},
+        {"addr": f"127.1:{port}", "tls": tls},  # the same host under a name not certified
         {"addr": f"127.0.0.1:{daemon.port}", "tls": tls},
     ):
         with pytest.raises(UnauthorizedError):

@@ -3,7 +3,7 @@
 import array
 
 import pytest
-from harness import PATIENCE, background
+from harness import PATIENCE, background, until
 
 from shuffled import ClosedError, InvalidError, Record, TooLargeError
 
@@ -22,8 +22,9 @@ def test_lone_record_leaves_without_flush(producer, consumer):
 def test_input_ends_once_after_every_producer(producer, consumer):
     c = consumer()
     closed = background(producer(producers=2).close)
-    with pytest.raises(TimeoutError, match="producer"):
-        c.next_batch(timeout=0.1)
+    until(lambda: c.waiting_for() == "producer 1")
+    with pytest.raises(TimeoutError, match="producer 1"):
+        c.next_batch(timeout=0.05)
     read = background(list, c)
     closed.result(PATIENCE)
     with producer(producers=2, index=1) as late:

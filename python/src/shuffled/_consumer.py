@@ -44,7 +44,7 @@ class Consumer:
             leave the machine.
         timeout: The seconds that a link may be silent before it is made again.
         grace: The seconds to wait for a daemon.
-        buffer_bytes: The limit on reading ahead; a larger record passes alone.
+        buffer_bytes: The limit on reading ahead. Each daemon may send one larger record.
         label: A name for errors and status. The default is the host name and process id.
     """
 
@@ -110,6 +110,7 @@ class Consumer:
     def __next__(self) -> Record:
         cursor = self._session.cursor
         if cursor is None or cursor.handed >= cursor.stop:
+            self._session.one_by_one = True
             cursor = self._read(None)
             if cursor is None:
                 raise StopIteration
@@ -123,6 +124,7 @@ class Consumer:
         TimeoutError, after which the consumer can go on.
         """
         session = self._session
+        session.one_by_one = False
         cursor = self._read(timeout)
         batch: list[Record] = []
         size = 0
@@ -259,5 +261,8 @@ class Consumer:
         try:
             yield
         except BaseException as error:
-            self._end(ClosedError(f"the consumer was closed by {error!r}"), Code.LEAVING)
+            closed = ClosedError(f"the consumer was closed by {error!r}")
+            self._end(closed, Code.LEAVING)
+            if isinstance(error, StopIteration):  # which a loop would take for the end of input
+                raise closed from error
             raise

@@ -41,8 +41,9 @@ class ConsumerSession(Session):
         self.table = Table(options.index)
         self.sources: list[Source] = []
         self.watch = Watch(self.table, self.sources, options.grace, now)
-        self.inbox: deque[tuple[Source, Run | ProducerNews]] = deque()
+        self.inbox: deque[tuple[Source, Run]] = deque()
         self.cursor: Cursor | None = None
+        self.one_by_one = False  # the last read was of a record, not a batch
         self.holding = False  # the application has an unconfirmed record or barrier
         self.producers_blocked = False
         self._options = options
@@ -77,7 +78,8 @@ class ConsumerSession(Session):
     def on_producer(self, source: Source, news: ProducerNews, now: float) -> None:
         """Take a Producer frame."""
         if news.gone:
-            self.inbox.append((source, news))  # behind the producer's last runs
+            if row := self.table.rows.get(news.position.incarnation):
+                self.table.forget(row)
             return
         if news.position.incarnation not in self.table.rows:
             self.watch.on_new_row(news, now)
@@ -85,7 +87,7 @@ class ConsumerSession(Session):
         row = self.table.learn(news, now)
         if news.local:
             row.homes.add(source)
-            row.last_home = source
+            row.last_home, row.mourned = source, False
             if row.confirmed != news.position:
                 source.unsent.add(row)
         if news.position.ended:
@@ -93,7 +95,9 @@ class ConsumerSession(Session):
 
     def on_finished(self, source: Source) -> None:
         """Take a daemon's word that this index has confirmed every End."""
-        self._finished = True
+        # A producer that is still running at another daemon proves that word out of date.
+        rows = self.table.holders.values()
+        self._finished |= all(row.seen.ended or row.last_home is source for row in rows)
 
     def on_drop(self, source: Source, now: float) -> None:
         """Discard what a connection brought and the next will bring again."""
@@ -143,31 +147,26 @@ class ConsumerSession(Session):
         """Report whether no producer still needs to hear that its End is confirmed."""
         return all(
             row.confirmed.done
-            or not isinstance(home := row.last_home, Source)
+            or (home := row.last_home) is None
             or home.retired
             or (home.connected and now - max(home.changed_at, ended_at) > 2 * self._options.timeout)
             for row in self.table.holders.values()
         )
 
-    def _open(self, source: Source, item: Run | ProducerNews) -> Cursor | None:
-        """Act on an item from the inbox, and return its new records if it has any."""
+    def _open(self, source: Source, run: Run) -> Cursor | None:
+        """Act on a run from the inbox, and return its new records if it has any."""
+        source.window.empty(RUN_HEADER_BYTES + len(run.body))
         table = self.table
-        if isinstance(item, ProducerNews):
-            if row := table.rows.get(item.position.incarnation):
-                table.see(row, item.position)
-                table.forget(row)
+        row = table.rows.get(run.incarnation)
+        if row is None or table.declaration is None or run.seq < row.seen.next:
             return None
-        source.window.empty(RUN_HEADER_BYTES + len(item.body))
-        row = table.rows.get(item.incarnation)
-        if row is None or table.declaration is None or item.seq < row.seen.next:
+        skip = row.seen.skip if run.seq == row.seen.next else 0
+        if skip >= run.records:
+            table.advance(row, row.seen.past(run.seq, run.kind, run.body))
             return None
-        skip = row.seen.skip if item.seq == row.seen.next else 0
-        if skip >= item.records:
-            table.advance(row, row.seen.past(item.seq, item.kind, item.body))
-            return None
-        redelivered = item.seq < row.redelivered_below
-        records = _records.decode(item, table.declaration.key_type, row.seen.slot, redelivered)
-        return Cursor(row, item.seq, len(item.body), records, skip, len(records))
+        redelivered = run.seq < row.redelivered_below
+        records = _records.decode(run, table.declaration.key_type, row.seen.slot, redelivered)
+        return Cursor(row, run.seq, len(run.body), records, skip, len(records))
 
     def _see(self, cursor: Cursor, handed: int) -> None:
         seen = cursor.row.seen
@@ -178,7 +177,7 @@ class ConsumerSession(Session):
 
     def _confirm_passed(self) -> None:
         """Confirm the cursor's records that the application has asked past."""
-        if self.cursor and not self.hello.manual:
+        if self.cursor and self.one_by_one and not self.hello.manual:
             self._see(self.cursor, self.cursor.handed - 1)
             self._report(self.table.confirm())
 

@@ -45,7 +45,9 @@ class Declaration(NamedTuple):
         return struct.pack(_LAYOUT, *self[:-1]) + pack_bytes(self.schema)
 
     def check(self) -> None:
-        """Refuse fields that do not go together."""
+        """Refuse values that are unknown or do not go together."""
+        _checks.integer("the partitioner", self.partitioner, 0, len(PARTITIONERS) - 1)
+        _checks.integer("the key type", self.key_type, 0, len(KEY_TYPES) - 1)
         name = PARTITIONERS[self.partitioner]
         if name == "hash" and self.key_groups < self.consumers:
             raise InvalidError(

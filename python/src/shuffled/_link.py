@@ -51,6 +51,10 @@ class Link:
             self._attempt()
             while self._pause():
                 self._attempt()
+            with self._monitor.lock:
+                unheard = self._peer.welcomed and not self._peer.retired and self._peer.is_wanted()
+            if unheard:  # a cut kept the farewell from the daemon
+                self._attempt()
         except Exception as error:
             with self._monitor.lock:
                 self._session.fail(_as_error(error))
@@ -120,23 +124,24 @@ class Link:
                 self._monitor.changed.notify_all()
             stream.write(b"".join(frames))
             if last:
-                self._await_hangup(stream)
+                self._await_close(stream, splitter)
                 return
 
     def _receive(self, type_: int, fields: Fields, now: float) -> None:
         peer = self._peer
         if type_ == Type.CLOSE:
             close = Close.read(fields)
-            if not close.retry:
-                if close.code != Code.FINISHED:
-                    raise from_code(close.code, f"daemon {peer.name}: {close.message}")
-                peer.retired = True
-                peer.on_finished()
+            if not close.retry and close.code != Code.FINISHED:
+                raise from_code(close.code, f"daemon {peer.name}: {close.message}")
+            peer.retired |= not close.retry
+            peer.on_close(close.code)
             raise LinkError(close.message)
         if peer.connected:
             self._owes_heartbeat |= type_ == Type.HEARTBEAT
             self._backoff = _FIRST_BACKOFF_SECONDS
             peer.on_frame(type_, fields, now)
+        elif peer.retired:
+            raise LinkError("no longer listed")
         elif type_ == Type.WELCOME:
             peer.connected = peer.welcomed = True
             peer.on_welcome(Welcome.read(fields), now)
@@ -155,13 +160,13 @@ class Link:
             frames.append(self._session.farewell.frame())
         return frames
 
-    def _await_hangup(self, stream: Stream) -> None:
-        # Closing a socket with unread bytes resets it, which can destroy what it last sent.
+    def _await_close(self, stream: Stream, splitter: Splitter) -> None:
+        """Wait for the daemon's answer to a farewell, which shows that all of it arrived."""
         until = time.monotonic() + FAREWELL_SECONDS
-        while (left := until - time.monotonic()) > 0:
+        while not self._peer.retired and (left := until - time.monotonic()) > 0:
             self._poll(stream, left)
             stream.write()
-            stream.read()
+            self._peer.retired = any(t == Type.CLOSE for t, _ in splitter.feed(stream.read()))
 
     def _poll(self, stream: Stream | None, timeout: float) -> None:
         poller = select.poll()

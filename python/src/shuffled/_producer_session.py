@@ -55,7 +55,9 @@ class ProducerSession(Session, Peer):
 
     def tick(self, now: float) -> None:
         grace = self._options.grace
-        if now - self._heard_at > grace + (self._options.timeout if self.connected else 0):
+        # A live link may be quiet for a timeout. Beyond that the process was frozen, and
+        # consumers may have forgotten what a replay would repeat.
+        if now - self._heard_at > max(grace, self._options.timeout if self.connected else 0):
             self.fail(UnavailableError(f"no word from {self} for {grace:g} s"))
         elif not self.outbox.held_bytes:
             self._progress_at = now
@@ -65,7 +67,7 @@ class ProducerSession(Session, Peer):
                 self.fail(
                     ConsumerLostError(
                         f"{who} left, and nobody took over in {grace:g} s; "
-                        f"this producer's records from number {self.outbox.first_held()} on "
+                        f"this producer's records after the first {self.outbox.first_held()} "
                         "are unconfirmed"
                     )
                 )
@@ -105,9 +107,13 @@ class ProducerSession(Session, Peer):
         if self.outbox.confirmed.ended:
             self._finished |= self._wired
         if len(self._finished) == len(self._wired):
-            self.on_finished()
+            self._succeed()
 
-    def on_finished(self) -> None:
+    def on_close(self, code: int) -> None:
+        if code == Code.FINISHED:
+            self._succeed()
+
+    def _succeed(self) -> None:
         if not self.outbox.ended or self._sent < self.outbox.sealed:
             raise Error(f"daemon {self.name} calls this producer finished before its end")
         self.end(None, None)

@@ -118,14 +118,15 @@ def _decode_string(raw: bytes) -> str:
     return raw.decode("utf-8", "surrogateescape")
 
 
-def _decode_integer(raw: bytes) -> int | None:
-    return int.from_bytes(raw, "big", signed=True) if raw else None
+def _integer_decoder(width: int) -> Callable[[bytes], int | bytes | None]:
+    # Only a hash exchange holds keys to their width.
+    return lambda raw: int.from_bytes(raw, "big", signed=True) if len(raw) == width else raw or None
 
 
 _KEY_DECODERS: tuple[Callable[[bytes], Any], ...] = (
     _decode_string,
-    _decode_integer,
-    _decode_integer,
+    _integer_decoder(4),
+    _integer_decoder(8),
     bytes,
 )
 

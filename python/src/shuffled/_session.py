@@ -60,8 +60,8 @@ class Peer(ABC):
         """Take any frame but Welcome and Close."""
 
     @abstractmethod
-    def on_finished(self) -> None:
-        """Take a Close that says the work is complete."""
+    def on_close(self, code: int) -> None:
+        """Take a Close that is no failure: it says finished, or asks for a retry."""
 
     @abstractmethod
     def on_drop(self, now: float) -> None:

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ._declaration import Declaration
+from ._errors import Code
 from ._frames import Fields, Type, frame, numbers
 from ._messages import Hello, ProducerNews, Run, Welcome
 from ._session import Peer
@@ -37,9 +38,7 @@ class Source(Peer):
         self.daemon = welcome.daemon
         self.changed_at = now
         self.window = Window()
-        self.unsent = {row for row in self._session.table.rows.values() if row.confirmed.ended}
-        if self._session.table.gate is None:
-            self.unsent.clear()
+        self.unsent = {row for row in self._session.table.holders.values() if row.confirmed.ended}
         self._declared = False
         self._session.watch.on_welcome(welcome, now)
 
@@ -61,8 +60,11 @@ class Source(Peer):
             case Type.WAITING:
                 session.producers_blocked = True
 
-    def on_finished(self) -> None:
-        self._session.on_finished(self)
+    def on_close(self, code: int) -> None:
+        if code == Code.FINISHED:
+            self._session.on_finished(self)
+        elif code == Code.LEAVING and self.connected:
+            self._session.watch.excused = True
 
     def on_drop(self, now: float) -> None:
         self.changed_at = now

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from ._declaration import Declaration
 from ._errors import ConflictError
@@ -9,7 +10,9 @@ from ._events import Event
 from ._gate import Gate
 from ._messages import ProducerNews
 from ._position import Position
-from ._session import Peer
+
+if TYPE_CHECKING:
+    from ._source import Source
 
 
 @dataclass(eq=False, slots=True)
@@ -22,8 +25,9 @@ class Row:
     grace: float
     redelivered_below: int
     homeless_at: float
-    homes: set[Peer] = field(default_factory=set)  # connected daemons that call it local
-    last_home: Peer | None = None
+    homes: "set[Source]" = field(default_factory=set)  # connected daemons that call it local
+    last_home: "Source | None" = None
+    mourned: bool = False
 
     def __str__(self) -> str:
         return f"producer {self.seen.slot} ({self.label})"
@@ -46,10 +50,11 @@ class Table:
     def declare(self, declaration: Declaration, daemon: str) -> None:
         """Take a daemon's declaration."""
         if self.declaration is None:
+            declaration.check()
             self.declaration = declaration
             if declaration.producers:
                 self.gate = Gate(declaration.producers_of(self._index), self.events.append)
-                self.gate.inherit(self._resolved)
+                self.gate.inherit(self._told)
                 for row in self.rows.values():
                     self._seat(row)
                 for row in self.holders.values():
@@ -83,7 +88,7 @@ class Table:
         holder = self.holders.get(position.slot)
         if holder is None or position.supersedes(holder.seen):
             self.holders[position.slot] = row
-            if position.replace:
+            if position.replace and (holder or not position.next):
                 self.events.append(
                     Event("producer_replaced", producer=position.slot, label=row.label)
                 )
@@ -92,12 +97,17 @@ class Table:
                 f"{holder} and {row} claim one index: give each its own, or let the later replace"
             )
 
+    def mourn(self, row: Row) -> None:
+        """Report, once, a producer that has left an open exchange without its End."""
+        if not (row.seen.ended or row.mourned):
+            row.mourned = True
+            self.events.append(Event("producer_lost", producer=row.seen.slot, label=row.label))
+
     def forget(self, row: Row) -> None:
-        """Drop the row of a producer that has left an open exchange."""
+        """Drop the row of a producer that has left an open exchange for good."""
+        self.mourn(row)
         del self.rows[row.seen.incarnation]
         self._moved.discard(row)
-        if not row.seen.ended:
-            self.events.append(Event("producer_lost", producer=row.seen.slot, label=row.label))
 
     def see(self, row: Row, position: Position) -> None:
         """Count records as handed out."""

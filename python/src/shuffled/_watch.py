@@ -14,6 +14,7 @@ class Watch:
 
     def __init__(self, table: Table, sources: list[Source], grace: float, now: float) -> None:
         self.lookup_trouble = ""
+        self.excused = False  # a daemon has shut down in good order since the last Welcome
         self._table = table
         self._sources = sources
         self._grace = grace
@@ -22,7 +23,9 @@ class Watch:
         self._doubt_at = math.inf  # the first sign that an End may have been forgotten
 
     def on_welcome(self, welcome: Welcome, now: float) -> None:
-        """Look for the sign of a lost table that a Welcome can give."""
+        """Take a Welcome, which may be a sign of a lost table."""
+        self.excused = False
+        self._connected_at = now
         self._replaced |= welcome.replaced
         if welcome.replaced and len({s.daemon or s.name for s in self._sources}) > 1:
             self._doubt_at = min(self._doubt_at, now)
@@ -48,15 +51,15 @@ class Watch:
         """Raise if a deadline has passed, and forget what no longer matters."""
         if any(source.connected for source in self._sources):
             self._connected_at = now
-        elif now - self._connected_at > self._grace:
+        elif now - self._connected_at > self._grace and not self.excused:
             raise UnavailableError(f"waited {self._grace:g} s for {self.waiting_for()}")
         self._retire_unlisted(now)
         table = self._table
         if table.gate:
             self._check_producers(table.gate.unended, now)
         elif table.declaration:
-            for row in [row for row in table.rows.values() if _has_left(row, now)]:
-                table.forget(row)
+            for row in list(table.rows.values()):
+                self._check_visitor(row, now)
 
     def _retire_unlisted(self, now: float) -> None:
         # A daemon that is shutting down leaves DNS first, and may still hold records.
@@ -80,12 +83,12 @@ class Watch:
                 "the end of that input may have been lost with an earlier consumer"
             )
 
-
-def _has_left(row: Row, now: float) -> bool:
-    """Report whether a producer of an open exchange can no longer replay anything."""
-    home = row.last_home
-    if row.homes:
-        return False
-    if not isinstance(home, Source):
-        return now - row.homeless_at > row.grace
-    return home.retired or (home.connected and now - home.changed_at > row.grace)
+    def _check_visitor(self, row: Row, now: float) -> None:
+        """Give up on a producer of an open exchange."""
+        if row.homes or now - row.homeless_at <= row.grace:
+            return
+        self._table.mourn(row)
+        # The row is what stops repeats, so it outlasts any replay that may yet come.
+        home = row.last_home
+        if not home or home.retired or (home.connected and now - home.changed_at > 2 * row.grace):
+            self._table.forget(row)
