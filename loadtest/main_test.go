@@ -214,7 +214,7 @@ func TestNonsenseIsRefused(t *testing.T) {
 		"--replay missing":                    "needs --key",
 		"--report missing/page.html":          "--report needs a directory",
 		"--memory 1MiB":                       "32 MiB",
-		"--memory 32MiB --size 60MiB":         "--memory",
+		"--memory 32MiB --size 10MiB":         "--memory",
 	} {
 		if _, err := try(t, flags); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", flags, err, want)

@@ -7,7 +7,7 @@ import (
 )
 
 // RelayBufferBytes is the size of the relay's reads and writes, and of its clients'.
-const RelayBufferBytes = 256 << 10
+const RelayBufferBytes = 1 << 20
 
 // startRelay pairs connections in the order of their arrival, and passes what the first
 // of each pair sends on to the second.

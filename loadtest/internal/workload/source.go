@@ -31,7 +31,7 @@ func (s *Source) Record(seq uint64) (key, value []byte) {
 	slot := st.Slot(seq)
 	body := st.Body(seq, slot)
 	if st.rows == nil {
-		value = s.values[int(seq&(st.ring-1))*st.plain.ValueBytes:][:st.plain.ValueBytes]
+		value = s.values[st.valueAt(seq):][:st.plain.ValueBytes]
 	} else {
 		value = append(s.values[:StampBytes], body...)
 	}
@@ -53,7 +53,7 @@ func (s *Source) Send(ctx context.Context, p *client.Producer, seq, end uint64) 
 	}
 	// This is Record, with everything inlined.
 	for w := st.Workload; seq < end; seq++ {
-		at := int(seq&(w.ring-1)) * w.plain.ValueBytes
+		at := st.valueAt(seq)
 		value := s.values[at : at+w.plain.ValueBytes]
 		binary.LittleEndian.PutUint64(value, seq<<TagBits|st.Tag)
 		binary.BigEndian.PutUint64(s.key[:], w.plain.Key(st.First+seq))

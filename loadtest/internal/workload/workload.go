@@ -153,11 +153,14 @@ type Stream struct {
 	*Workload
 	Tag   uint64 // the producer's number among all of the run
 	First uint64 // the slot of record 0
+
+	firstValue uint64 // its place in a plain workload's ring, so that producers' bodies differ
 }
 
 // Stream returns the records of producer tag, out of that many in the run.
 func (w *Workload) Stream(tag, producers int) Stream {
-	return Stream{Workload: w, Tag: uint64(tag), First: w.Slots() * uint64(tag) / uint64(producers)}
+	t, n := uint64(tag), uint64(producers)
+	return Stream{Workload: w, Tag: t, First: w.Slots() * t / n, firstValue: w.ring * t / n}
 }
 
 // Slot returns record seq's place in the cycle.
@@ -168,10 +171,15 @@ func (s *Stream) Slot(seq uint64) uint64 {
 	return (s.First + seq) % uint64(len(s.rows))
 }
 
+// valueAt locates record seq's value in a plain workload's ring.
+func (s *Stream) valueAt(seq uint64) int {
+	return int((s.firstValue+seq)&(s.ring-1)) * s.plain.ValueBytes
+}
+
 // Body returns what follows the stamp in the value of record seq, which has that slot.
 func (s *Stream) Body(seq, slot uint64) []byte {
 	if s.rows == nil {
-		at := int(seq&(s.ring-1)) * s.plain.ValueBytes
+		at := s.valueAt(seq)
 		return s.text[at+StampBytes : at+s.plain.ValueBytes]
 	}
 	r := &s.rows[slot]
