@@ -26,7 +26,8 @@ type Options struct {
 	Checksum Checksum
 
 	// Timeout is how long a link may be silent before it is dropped and made again.
-	// Heartbeats do not depend on the application. The default is 10 seconds.
+	// Heartbeats do not depend on the application. The default is 10 seconds, or
+	// as little as 3 with a shorter Grace.
 	Timeout time.Duration
 	// Grace is how long this client waits for a daemon, and how long a producer waits
 	// for a lost consumer or is itself waited for. The default is 60 seconds.
@@ -70,10 +71,11 @@ func (o Options) hello(now time.Time, exchange string, index int) (frame.Hello, 
 		return frame.Hello{}, frame.Errorf(frame.CodeInvalid, "Compression (%d) and Checksum (%d) must be among their constants, and BufferBytes (%d) not negative", o.Compression, o.Checksum, o.BufferBytes)
 	}
 	codec := [...]frame.Features{CompressionS2: frame.FeatureS2, CompressionZstd: frame.FeatureZstd}[o.Compression]
+	grace := cmp.Or(o.Grace, time.Minute)
 	return frame.Hello{
 		Features: frame.FeatureEvents | codec,
-		Timeout:  cmp.Or(o.Timeout, 10*time.Second),
-		Grace:    cmp.Or(o.Grace, time.Minute),
+		Timeout:  cmp.Or(o.Timeout, min(max(grace, 3*time.Second), 10*time.Second)),
+		Grace:    grace,
 		Exchange: exchange, Label: cmp.Or(o.Label, defaultLabel()), Token: o.Token,
 		Position: frame.Position{Incarnation: max(1, rand.Uint64()), Index: index, Started: now.UnixNano()},
 	}, nil

@@ -234,6 +234,13 @@ func (p *Producer) Abort(reason error) {
 	p.m.shutDown()
 }
 
+// Err returns why the producer has failed or was aborted, or nil. It does not wait.
+func (p *Producer) Err() error {
+	p.m.mu.Lock()
+	defer p.m.mu.Unlock()
+	return p.core.Err()
+}
+
 // WaitingFor says who is absent, such as "consumers 2, 3" or the daemon and the last
 // error, for a message to a person. It is empty when nobody is.
 func (p *Producer) WaitingFor() string {

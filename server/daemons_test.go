@@ -16,10 +16,8 @@ func TestADaemonMayLeaveAndAnotherBeUnreachable(t *testing.T) {
 	proxy := newProxy(t, early.Addr()) // keeps its port when the daemon has gone
 	addrs := []string{newProxy(t, "").Addr(), proxy.Addr(), late.Addr(), newProxy(t, late.Addr()).Addr()}
 	config := client.ProducerConfig{Addr: early.Addr(), Producers: 2, Consumers: 1}
-	first, l := newConsumer(t, client.ConsumerConfig{}, addrs...), &tally{}
-	reading, stop := context.WithCancel(j.ctx)
-	done := make(chan error)
-	go func() { done <- l.drain(reading, first) }()
+	l := &tally{}
+	stopFirst := readUntilStopped(j, l, newConsumer(t, client.ConsumerConfig{}, addrs...))
 	p := newProducer(t, config)
 	ok(t, errors.Join(sendNumbered(j.ctx, p, 0, 1000, 100), p.Close(j.ctx), early.Shutdown(j.ctx)))
 
@@ -27,9 +25,7 @@ func TestADaemonMayLeaveAndAnotherBeUnreachable(t *testing.T) {
 	config.Addr, config.Index = late.Addr(), 1
 	p = newProducer(t, config)
 	ok(t, errors.Join(sendNumbered(j.ctx, p, 0, 1, 100), p.Flush(j.ctx)))
-	stop()
-	wantError(t, <-done, context.Canceled)
-	first.Close()
+	stopFirst()
 	j.consumeInto(l, newConsumer(t, client.ConsumerConfig{}, addrs...))
 	j.produce(p, 1, 1000, 100)
 	j.wantClean(2000)

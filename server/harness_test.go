@@ -214,6 +214,18 @@ func (j *job) consumeInto(l *tally, c *client.Consumer) {
 	j.group.Go(func() error { return l.drain(j.ctx, c) })
 }
 
+// readUntilStopped reads into l until the function that it returns closes c.
+func readUntilStopped(j *job, l *tally, c *client.Consumer) (stop func()) {
+	reading, cancel := context.WithCancel(j.ctx)
+	done := make(chan error, 1)
+	go func() { done <- l.drain(reading, c) }()
+	return func() {
+		cancel()
+		wantError(j.t, <-done, context.Canceled)
+		c.Close()
+	}
+}
+
 // wantClean waits for the job, which must have delivered exactly that many records.
 func (j *job) wantClean(records int) {
 	j.t.Helper()

@@ -111,16 +111,13 @@ func TestNewcomersWaitOrAreRefusedWhileConsumersStall(t *testing.T) {
 		t.Fatalf("%d were refused, and the pool is %+v", refused, stats)
 	}
 
-	c, l := newConsumer(t, client.ConsumerConfig{}, s.Addr()), &tally{}
-	reading, stop := context.WithCancel(ctx)
-	done := make(chan error)
-	go func() { done <- l.drain(reading, c) }()
+	l := &tally{}
+	stop := readUntilStopped(newJob(t), l, newConsumer(t, client.ConsumerConfig{}, s.Addr()))
 	for range newcomers - refused {
 		ok(t, <-results)
 	}
 	ok(t, j.group.Wait())
-	stop()
-	if wantError(t, <-done, context.Canceled); l.count != 2000+10*(newcomers-refused) {
+	if stop(); l.count != 2000+10*(newcomers-refused) {
 		t.Fatalf("%d records from %d newcomers", l.count, newcomers-refused)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/shuffled-dev/shuffled/client"
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/faultproxy"
+	"github.com/shuffled-dev/shuffled/selector"
 )
 
 var brisk = client.Options{Timeout: 400 * time.Millisecond}
@@ -109,14 +111,19 @@ func TestAProducerThatLeftBeforeTheCrashStillCountsAsFinished(t *testing.T) {
 	s, j := newDaemon(t, Config{}), newJob(t)
 	proxy := newProxy(t, s.Addr())
 	config := client.ProducerConfig{Addr: proxy.Addr(), Producers: 2, Consumers: 1}
-	j.consume(newConsumer(t, client.ConsumerConfig{}, proxy.Addr()))
+	l := &tally{}
+	stopFirst := readUntilStopped(j, l, newConsumer(t, client.ConsumerConfig{}, proxy.Addr()))
 	early := newProducer(t, config)
 	ok(t, errors.Join(sendNumbered(j.ctx, early, 0, 10, 8), early.Close(j.ctx)))
 	crash(proxy, s)
 	s = newDaemon(t, Config{})
 	proxy.SetTarget(s.Addr())
 	config.Index = 1
-	j.produce(newProducer(t, config), 0, 10, 8)
+	late := newProducer(t, config)
+	ok(t, errors.Join(sendNumbered(j.ctx, late, 0, 5, 8), late.Flush(j.ctx)))
+	stopFirst() // by now it has told the new daemon, which tells its replacement
+	j.consumeInto(l, newConsumer(t, client.ConsumerConfig{}, proxy.Addr()))
+	j.produce(late, 5, 10, 8)
 	j.wantClean(20)
 	wantIdle(t, s)
 }
@@ -259,4 +266,42 @@ func TestWhatCannotBeRecoveredNamesWhoAndWhy(t *testing.T) {
 		j.produce(newProducer(t, config), 0, 3, 8) // the name is free for a rerun
 		j.wantClean(3)
 	})
+}
+
+func TestAnAbortReachesEveryProducerEvenAfterTheEnd(t *testing.T) {
+	a, b, ctx := newDaemon(t, Config{}), newDaemon(t, Config{}), testContext(t)
+	config := client.ProducerConfig{Addr: b.Addr(), Index: 1, Producers: 3, Consumers: 2}
+	elsewhere := newProducer(t, config)
+	newConsumer(t, client.ConsumerConfig{}, a.Addr(), b.Addr())
+	config.Addr, config.Index = a.Addr(), 0
+	p := newProducer(t, config)
+	closing, interrupt := context.WithCancel(ctx)
+	go func() {
+		until(t, "its End is in the daemon", func() bool {
+			x := statusOf(a, "x")
+			return len(x.Producers) == 1 && x.Producers[0].State == "ended" && x.Consumers[0].State == "connected" && elsewhere.WaitingFor() == "consumer 1"
+		})
+		interrupt()
+	}()
+	wantError(t, p.Close(closing), context.Canceled)
+	config.Index = 2
+	for _, other := range []*client.Producer{newProducer(t, config), elsewhere} { // one starts too late, one uses another daemon
+		wantError(t, other.Close(ctx), client.ErrProducerLost, "producer 0", "canceled")
+		wantError(t, other.Err(), client.ErrProducerLost)
+	}
+}
+
+func TestTheNextRunsConsumerDoesNotInheritTheEnd(t *testing.T) {
+	s, first, second := newDaemon(t, Config{}), newJob(t), newJob(t)
+	config := client.ProducerConfig{Addr: s.Addr(), Consumers: 2, Partitioner: selector.Broadcast}
+	first.produce(newProducer(t, config), 0, 3, 8)
+	ok(t, (&tally{}).drain(first.ctx, newConsumer(t, client.ConsumerConfig{}, s.Addr())))
+	eager := newConsumer(t, client.ConsumerConfig{}, s.Addr())
+	second.consume(eager)
+	until(t, "it is told to wait", func() bool { return strings.Contains(eager.WaitingFor(), "name to be free") })
+	first.consume(newConsumer(t, client.ConsumerConfig{Index: 1}, s.Addr()))
+	first.wantClean(3)
+	second.produce(newProducer(t, config), 0, 5, 8)
+	second.consume(newConsumer(t, client.ConsumerConfig{Index: 1}, s.Addr()))
+	second.wantClean(10)
 }

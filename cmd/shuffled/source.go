@@ -130,7 +130,7 @@ func (s *source) sendAll(ctx context.Context, p *client.Producer) error {
 		}
 		read, _ := s.progress()
 		if read == before {
-			if err := failure(p); err != nil {
+			if err := p.Err(); err != nil {
 				return err
 			}
 		}
@@ -169,14 +169,4 @@ func (s *source) finish(ctx context.Context, p *client.Producer) error {
 	// Close would abort with the context's error, and consumers deserve its cause.
 	defer context.AfterFunc(ctx, func() { p.Abort(context.Cause(ctx)) })()
 	return p.Close(context.WithoutCancel(ctx))
-}
-
-// failure returns why p has failed, or nil, without waiting.
-func failure(p *client.Producer) error {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	if err := p.Flush(ctx); !errors.Is(err, context.Canceled) {
-		return err
-	}
-	return nil
 }

@@ -158,6 +158,9 @@ func (x *exchange) admitConsumer(now time.Time, l *Link, hello frame.Hello, laye
 	if id.Index < len(x.consumers) {
 		c := x.consumers[id.Index]
 		f.layerBytes -= min(layerBytes, c.layerBytes)
+		if c.left && c.holder.Incarnation != id.Incarnation { // or it would report success with no records
+			return frame.Retryf(frame.CodeConflict, "%s has finished, and the rest of that run of exchange %q has not: waiting for the name to be free", c, x.name)
+		}
 		// Of two incarnations the later wins. Clocks differ, so a new one may also take
 		// a slot whose holder is away.
 		if c.holder.Incarnation != id.Incarnation && c.holder.Incarnation != 0 && id.Started < c.holder.Started && (hello.Resume || c.link != nil) {

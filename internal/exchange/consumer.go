@@ -85,17 +85,26 @@ func (c *consumer) receive(now time.Time, t frame.Type, payload []byte) error {
 		}
 		return c.confirm(now, position)
 	case frame.TypeClose:
-		word := frame.ParseError(payload)
-		c.left = c.left || word.Code == frame.CodeFinished
-		if c.left && !c.x.declared() {
-			for index := range c.reported { // or they would pass for part of the name's next run
-				c.forget(index)
-			}
-		}
-		c.link.close(now, word)
+		c.leave(now, frame.ParseError(payload))
 		return nil
 	}
 	return unexpected(t, "consumer")
+}
+
+// leave handles the consumer's own last word.
+func (c *consumer) leave(now time.Time, word *frame.Error) {
+	switch {
+	case word.Code == frame.CodeProducerLost && c.x.declared() && !c.x.open():
+		c.x.fail(now, word) // it has failed at another daemon
+	case word.Code == frame.CodeFinished:
+		c.left = c.finished()
+		for index := range c.reported {
+			if !c.x.declared() { // or they would pass for part of the name's next run
+				c.forget(index)
+			}
+		}
+	}
+	c.link.close(now, word)
 }
 
 func (c *consumer) compose(now time.Time) (*subpartition.View, int) {

@@ -12,7 +12,7 @@ import (
 	"github.com/shuffled-dev/shuffled/subpartition"
 )
 
-// failureMemory is how long a failed exchange keeps telling consumers that start late.
+// failureMemory is how long a failed exchange keeps telling clients that start late.
 const failureMemory = 10 * time.Second
 
 // exchange is one named edge, as far as it passes through this daemon. It exists from
@@ -38,12 +38,13 @@ type exchange struct {
 	present   frame.Set            // consumers that are connected
 	finished  int                  // consumers that have confirmed the End of all their producers
 
-	attached   int           // links
-	quietSince time.Time     // when a link last ended
-	grace      time.Duration // the longest that any client has asked for
-	admitting  bool
-	over       bool
-	failure    *frame.Error
+	attached      int           // links
+	quietSince    time.Time     // when a link last ended
+	grace         time.Duration // the longest that any client has asked for
+	admitting     bool
+	over          bool
+	failure       *frame.Error
+	toldProducers frame.Set // of the failure
 
 	records, bytes uint64
 }
@@ -184,6 +185,9 @@ func (x *exchange) fail(now time.Time, err *frame.Error) {
 	x.dismiss(now, err)
 	x.dropBuffers()
 	x.failure, x.quietSince = err, now
+	for index := range x.byIndex {
+		x.toldProducers.Put(index, true)
+	}
 	x.local, x.producers, x.byIndex = nil, nil, nil
 	x.pool.Close()
 	_ = x.resize(footprint{slots: len(x.consumers)}) // less than was just freed; if another loop took that first, this lasts only seconds
@@ -206,9 +210,13 @@ func (x *exchange) dismiss(now time.Time, word *frame.Error) {
 	}
 }
 
-// tellOfFailure reports whether a consumer is the first of its index to hear of the
+// tellOfFailure reports whether a client is the first of its index to hear of the
 // failure. A second one belongs to a new run.
-func (x *exchange) tellOfFailure(index int) bool {
+func (x *exchange) tellOfFailure(hello frame.Hello) bool {
+	index := hello.Position.Index
+	if !hello.Consumer {
+		return index < x.routing.Producers && x.toldProducers.Put(index, true)
+	}
 	return index < len(x.consumers) && x.consumers[index].holder.Incarnation == 0 && x.present.Put(index, true)
 }
 

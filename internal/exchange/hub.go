@@ -75,7 +75,7 @@ func (h *Hub) admit(now time.Time, l *Link, hello frame.Hello, layerBytes int) *
 	}
 	x := h.byName[hello.Exchange]
 	if x != nil && x.failure != nil {
-		if hello.Consumer && x.tellOfFailure(hello.Position.Index) {
+		if x.tellOfFailure(hello) {
 			return x.failure
 		}
 		h.remove(x) // a new run takes over the name

@@ -231,15 +231,12 @@ func (p *producer) expire(now time.Time) {
 
 // lose gives up on p. An open exchange carries on without it.
 func (p *producer) lose(now time.Time, why *frame.Error) {
-	switch {
-	case p.ended:
-		p.link.close(now, why) // everything that it had is here, and can still be delivered
-	case p.x.open():
-		p.x.hub.Log.Warn().Str("exchange", p.x.name).Err(why).Msg("producer lost")
-		p.dismiss(now, why)
-	default:
+	if !p.x.open() {
 		p.x.fail(now, why)
+		return
 	}
+	p.x.hub.Log.Warn().Str("exchange", p.x.name).Err(why).Msg("producer lost")
+	p.dismiss(now, why)
 }
 
 // dismiss gives p its last word. What it has sent is still delivered.

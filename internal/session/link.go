@@ -137,9 +137,11 @@ func (l *Link) welcome(now time.Time, payload []byte) error {
 	if err != nil {
 		return err
 	}
-	l.phase, l.features, l.welcomed, l.failures, l.lastErr, l.heardAt = phaseUp, w.Features, true, 0, nil, now
+	l.phase, l.features = phaseUp, w.Features
+	err = l.role.welcome(now, w)
+	l.welcomed, l.failures, l.lastErr, l.heardAt = true, 0, nil, now
 	l.wake()
-	return l.role.welcome(now, w)
+	return err
 }
 
 func (l *Link) heartbeat() {

@@ -212,13 +212,7 @@ func (p *Producer) inDoubt(err error) error {
 
 // Tick runs the timers, and returns how soon to call again.
 func (p *Producer) Tick(now time.Time) time.Duration {
-	grace := p.greeting.Grace
-	// A process that was frozen for longer than others wait for it must not resume on
-	// the strength of old bytes in its socket: they have forgotten what they saw.
-	if now.Sub(p.heardAt) > grace && (p.phase != phaseUp || now.Sub(p.heardAt) > grace+p.timeout) && !p.retired {
-		p.fail(p.inDoubt(fmt.Errorf("%w: gave up on %s after %v", ErrUnavailable, p.describe(), grace)))
-		p.retire()
-	}
+	p.giveUpIfLate(now)
 	p.tick(now)
 	if p.end() == p.confirmed && !p.ended {
 		p.progressAt = now
@@ -232,6 +226,19 @@ func (p *Producer) Tick(now time.Time) time.Duration {
 		return min(busyTick, tickFor(p.timeout))
 	}
 	return tickFor(p.timeout)
+}
+
+// giveUpIfLate ends a producer that has not heard a daemon for the grace period. That
+// includes one whose process was frozen: consumers may have forgotten what they saw of it.
+func (p *Producer) giveUpIfLate(now time.Time) {
+	patience := p.greeting.Grace
+	if p.welcomed {
+		patience = max(patience, p.timeout) // or a quiet link would count
+	}
+	if now.Sub(p.heardAt) > patience && !p.retired {
+		p.fail(p.inDoubt(fmt.Errorf("%w: gave up on %s after %v", ErrUnavailable, p.describe(), patience)))
+		p.retire()
+	}
 }
 
 // nag is for a producer that has something unconfirmed.

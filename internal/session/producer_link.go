@@ -20,7 +20,8 @@ func (p *Producer) hello() frame.Hello {
 	return h
 }
 
-func (p *Producer) welcome(_ time.Time, w frame.Welcome) error {
+func (p *Producer) welcome(now time.Time, w frame.Welcome) error {
+	p.giveUpIfLate(now)
 	if w.Next < p.confirmed || w.Next > p.sent {
 		return frame.Errorf(frame.CodeMalformed, "the daemon asks for batch %d, and this producer holds %d to %d", w.Next, p.confirmed, p.sent)
 	}

@@ -134,9 +134,10 @@ func (c *Consumer) expireRemotes(now time.Time) error {
 			}
 			continue
 		}
-		// The row is what stops repeats, so it stays while its daemon may yet send some.
+		// The row is what stops repeats, so it stays while its daemon may yet send some, and
+		// well past the time at which the producer gives up.
 		c.mourn(p)
-		if s.retired || s.phase == phaseUp && now.Sub(s.upAt) > p.grace {
+		if now.Sub(p.orphanedAt) > 2*p.grace && (s.retired || s.phase == phaseUp && now.Sub(s.upAt) > 2*p.grace) {
 			c.forget(p)
 		}
 	}

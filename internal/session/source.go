@@ -182,6 +182,11 @@ func (s *Source) down(now time.Time, why error, wasUp bool) {
 		s.finished()
 	case Final(why):
 		c.fail(now, fmt.Errorf("daemon at %s: %w", s.Addr, why))
+		if word, _ := errors.AsType[*frame.Error](why); word.Code == frame.CodeProducerLost {
+			for _, other := range c.sources {
+				other.farewell = word // so that their producers hear why
+			}
+		}
 	}
 	s.retired = s.retired || !s.listed || c.leaving
 	c.notify()

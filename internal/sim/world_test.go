@@ -13,6 +13,7 @@ import (
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
 	"github.com/shuffled-dev/shuffled/internal/rules"
+	"github.com/shuffled-dev/shuffled/internal/session"
 	"github.com/shuffled-dev/shuffled/memseg"
 	"github.com/shuffled-dev/shuffled/selector"
 )
@@ -239,7 +240,7 @@ func (j *job) problem() error {
 		case j.doomed && witness && !errors.Is(c.err, frame.CodeProducerLost):
 			return fmt.Errorf("%v read from a producer that died, and ended with: %w", c, c.err)
 		case j.doomed || c.finished:
-		case s.killedLate && (c.err == nil || j.replaced && errors.Is(c.err, frame.CodeProducerLost)):
+		case s.killedLate && (c.err == nil || errors.Is(c.err, session.ErrUnavailable) || j.replaced && errors.Is(c.err, frame.CodeProducerLost)):
 			// Its predecessor finished the exchange, so it waits for the name's next run. The
 			// delayed Hello of a dead producer can pass for one.
 		default:
