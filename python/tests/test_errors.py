@@ -79,19 +79,33 @@ def test_block_that_raises_aborts_the_producer(producer, consumer):
         p.close()
 
 
+def test_abort_reaches_the_producers_of_other_daemons(daemon, new_daemon, producer, consumer):
+    other = new_daemon()
+    first, second = producer(producers=2), producer(producers=2, index=1, addr=other.addr)
+    c = consumer(addr=[daemon.addr, other.addr])
+    for p in (first, second):
+        p.send("k", b"")
+        next(c)
+    first.abort("bad input")
+    with pytest.raises(ProducerLostError, match="bad input"):
+        second.close()
+
+
 def test_abort_before_connecting_reaches_consumers(producer, consumer):
     producer().abort("no input file")
     with pytest.raises(ProducerLostError, match="no input file"):
         next(consumer())
 
 
-def test_close_that_times_out_aborts(producer):
+def test_close_that_times_out_aborts(producer, consumer):
     p = producer()
     p.send("k", b"")
     with pytest.raises(TimeoutError):
         p.close(timeout=0.05)
     with pytest.raises(ClosedError, match="aborted"):
         p.close()
+    with pytest.raises(ProducerLostError):
+        list(consumer())
 
 
 def test_no_daemon_is_an_error_that_names_it(tmp_path):

@@ -131,10 +131,10 @@ class Link:
         peer = self._peer
         if type_ == Type.CLOSE:
             close = Close.read(fields)
+            peer.retired |= not close.retry
+            peer.on_close(close)
             if not close.retry and close.code != Code.FINISHED:
                 raise from_code(close.code, f"daemon {peer.name}: {close.message}")
-            peer.retired |= not close.retry
-            peer.on_close(close.code)
             raise LinkError(close.message)
         if peer.connected:
             self._owes_heartbeat |= type_ == Type.HEARTBEAT

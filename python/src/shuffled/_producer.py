@@ -231,7 +231,7 @@ class Producer:
         """Give up without an end of input, and drop what is unconfirmed.
 
         The exchange fails for all its clients with ProducerLostError and the reason; an
-        open exchange carries on. Once close has sent the end of input, this cannot undo it.
+        open exchange carries on. After close this does nothing.
         """
         with self._monitor.lock:
             farewell = Close(Code.PRODUCER_LOST, str(reason))

@@ -109,8 +109,8 @@ class ProducerSession(Session, Peer):
         if len(self._finished) == len(self._wired):
             self._succeed()
 
-    def on_close(self, code: int) -> None:
-        if code == Code.FINISHED:
+    def on_close(self, close: Close) -> None:
+        if close.code == Code.FINISHED:
             self._succeed()
 
     def _succeed(self) -> None:

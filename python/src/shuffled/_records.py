@@ -1,7 +1,8 @@
 """Records, between Python's values and the wire's bytes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 from . import _checks
@@ -65,26 +66,27 @@ def encoder(declaration: Declaration, partition: Partition | None) -> Callable[[
 
 def decode(run: Run, key_type: int, producer: int, redelivered: bool) -> list[Record]:
     """Return a run's records."""
-    decode_key = _KEY_DECODERS[key_type]
     body, at = run.body, 0
-    records = []
+    keys, values = [], []
     try:
         for _ in range(run.records):
-            k, v = body[at], body[at + 1]
+            k = body[at]
+            v = body[at + 1]
             if k | v < 0x80:
                 at += 2
             else:
                 k, at = _read_varint(body, at)
                 v, at = _read_varint(body, at)
             split = at + k
-            key = decode_key(body[at:split])
+            keys.append(body[at:split])
             at = split + v
-            records.append(Record(key, body[split:at], producer, redelivered))
+            values.append(body[split:at])
     except IndexError:
         at = -1
     if at != len(body):
         raise Error(f"the daemon sent {len(body)} bytes that are not {run.records} records")
-    return records
+    decoded = _decode_keys(keys, KEY_TYPES[key_type])
+    return list(map(Record, decoded, values, repeat(producer), repeat(redelivered)))
 
 
 def _key_encoder(declaration: Declaration) -> Callable[[Key], bytes]:
@@ -114,21 +116,16 @@ def _key_encoder(declaration: Declaration) -> Callable[[Key], bytes]:
     return (string, integer, integer, binary)[declaration.key_type]
 
 
-def _decode_string(raw: bytes) -> str:
-    return raw.decode("utf-8", "surrogateescape")
-
-
-def _integer_decoder(width: int) -> Callable[[bytes], int | bytes | None]:
-    # Only a hash exchange holds keys to their width.
-    return lambda raw: int.from_bytes(raw, "big", signed=True) if len(raw) == width else raw or None
-
-
-_KEY_DECODERS: tuple[Callable[[bytes], Any], ...] = (
-    _decode_string,
-    _integer_decoder(4),
-    _integer_decoder(8),
-    bytes,
-)
+def _decode_keys(keys: list[bytes], key_type: str) -> Iterable[Key]:
+    if key_type == "string":
+        return map(bytes.decode, keys, repeat("utf-8"), repeat("surrogateescape"))
+    if width := _INTEGER_BYTES.get(key_type):
+        # Only a hash exchange holds keys to their width.
+        return [
+            int.from_bytes(key, "big", signed=True) if len(key) == width else key or None
+            for key in keys
+        ]
+    return keys
 
 
 def _copy(name: str, data: Any) -> bytes:

@@ -60,8 +60,8 @@ class Peer(ABC):
         """Take any frame but Welcome and Close."""
 
     @abstractmethod
-    def on_close(self, code: int) -> None:
-        """Take a Close that is no failure: it says finished, or asks for a retry."""
+    def on_close(self, close: Close) -> None:
+        """Take a Close. If it is a failure, the link then fails the session."""
 
     @abstractmethod
     def on_drop(self, now: float) -> None:

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from ._declaration import Declaration
-from ._errors import Code
+from ._errors import Code, ProducerLostError
 from ._frames import Fields, Type, frame, numbers
-from ._messages import Hello, ProducerNews, Run, Welcome
+from ._messages import Close, Hello, ProducerNews, Run, Welcome
 from ._session import Peer
 from ._table import Row
 from ._window import Window
@@ -60,11 +60,14 @@ class Source(Peer):
             case Type.WAITING:
                 session.producers_blocked = True
 
-    def on_close(self, code: int) -> None:
-        if code == Code.FINISHED:
+    def on_close(self, close: Close) -> None:
+        if close.code == Code.FINISHED:
             self._session.on_finished(self)
-        elif code == Code.LEAVING and self.connected:
+        elif close.code == Code.LEAVING and self.connected:
             self._session.watch.excused = True
+        elif close.code == Code.PRODUCER_LOST and not close.retry:
+            # Passing it on lets the other daemons' producers hear why.
+            self._session.end(ProducerLostError(f"daemon {self.name}: {close.message}"), close)
 
     def on_drop(self, now: float) -> None:
         self.changed_at = now

@@ -89,6 +89,8 @@ class Watch:
             return
         self._table.mourn(row)
         # The row is what stops repeats, so it outlasts any replay that may yet come.
-        home = row.last_home
-        if not home or home.retired or (home.connected and now - home.changed_at > 2 * row.grace):
+        home, cutoff = row.last_home, now - 2 * row.grace
+        if row.homeless_at < cutoff and (
+            not home or home.retired or (home.connected and home.changed_at < cutoff)
+        ):
             self._table.forget(row)
