@@ -143,7 +143,7 @@ def test_open_exchange_outlives_its_producers(producer, consumer):
 
 def test_open_exchange_reports_a_producer_lost_with_its_daemon(daemon, producer, consumer):
     log = Log(consumer)
-    producer(open=True, grace=1, label="doomed").send("k", b"only")
+    producer(open=True, timeout=1, grace=1, label="doomed").send("k", b"only")
     log.expect(b"only")
     daemon.kill()
     log.expect(Event("producer_lost", label="doomed"))
