@@ -39,16 +39,6 @@ type ConsumerConfig struct {
 	Options
 }
 
-// Record is a record as a consumer gets it. Key and Value are views of the consumer's
-// buffer, valid until the application asks for more: copy what you keep.
-type Record struct {
-	Key, Value []byte
-	// Producer is the sender's index.
-	Producer int
-	// Redelivered says that an earlier consumer of this index may have seen the record.
-	Redelivered bool
-}
-
 // Consumer reads one channel of an exchange. It must be closed. It belongs to one
 // goroutine at a time, except for WaitingFor; to interrupt a read, end its context.
 type Consumer struct {
@@ -95,44 +85,23 @@ func NewConsumer(c ConsumerConfig) (*Consumer, error) {
 
 // Next returns the next record, waiting for one for as long as ctx allows. When every
 // producer has closed and all is read, it returns io.EOF. After ErrConfirmNeeded or
-// ctx's error the consumer can go on; any other error is final.
+// ctx's error the consumer can go on; any other error is final. A call whose ctx has
+// already ended does nothing, and so confirms nothing.
 func (c *Consumer) Next(ctx context.Context) (Record, error) {
-	if c.run.Count == 0 {
+	if err := ctx.Err(); err != nil {
+		return Record{}, err
+	}
+	if c.run.Count <= 0 {
 		if err := c.nextRun(ctx, true); err != nil {
 			return Record{}, err
 		}
 	}
 	c.undone = 1
 	var one [1]Record
-	if !c.take(one[:]) {
+	if !c.run.Take(inner(one[:])) {
 		return Record{}, c.malformed()
 	}
 	return one[0], nil
-}
-
-// take fills records from the run, which must have that many left.
-func (c *Consumer) take(records []Record) bool {
-	b, at, producer, redelivered := c.run.Records, 0, c.run.Producer, c.run.Redelivered
-	for i := range records {
-		var key, value, end int
-		if at+1 < len(b) && b[at]|b[at+1] < 0x80 { // both lengths are one byte
-			key = at + 2
-			value = key + int(b[at])
-			end = value + int(b[at+1])
-		} else {
-			key, value, end = frame.ParseRecord(b[at:])
-			key, value, end = at+key, at+value, at+end
-		}
-		if end == at || end > len(b) {
-			return false
-		}
-		r := &records[i]
-		r.Key, r.Value, r.Producer, r.Redelivered = b[key:value:value], b[value:end:end], producer, redelivered
-		at = end
-	}
-	c.run.Records = b[at:]
-	c.run.Count -= len(records)
-	return true
 }
 
 func (c *Consumer) malformed() error {
@@ -168,8 +137,11 @@ func (c *Consumer) TryNextBatch() ([]Record, error) {
 }
 
 func (c *Consumer) nextBatch(ctx context.Context, wait bool) ([]Record, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
 	c.undone = 0
-	if c.run.Count == 0 {
+	if c.run.Count <= 0 {
 		if err := c.nextRun(ctx, wait); err != nil {
 			return nil, err
 		}
@@ -180,7 +152,7 @@ func (c *Consumer) nextBatch(ctx context.Context, wait bool) ([]Record, error) {
 	for ok && n < maxBatch && (c.run.Count > 0 || c.core.More(&c.run)) {
 		end := min(maxBatch, n+c.run.Count)
 		c.batch = slices.Grow(c.batch[:n], end-n)[:end]
-		ok, n = c.take(c.batch[n:]), end
+		ok, n = c.run.Take(inner(c.batch[n:])), end
 	}
 	c.m.mu.Unlock()
 	if !ok {
@@ -195,7 +167,7 @@ func (c *Consumer) Records(ctx context.Context) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		for {
 			r, err := c.Next(ctx)
-			if err == io.EOF || !yield(r, err) || err != nil && !errors.Is(err, ErrConfirmNeeded) {
+			if errors.Is(err, io.EOF) || !yield(r, err) || err != nil && !errors.Is(err, ErrConfirmNeeded) {
 				return
 			}
 		}
@@ -212,6 +184,9 @@ func (c *Consumer) nextRun(ctx context.Context, wait bool) error {
 		}
 		if c.onEvent != nil {
 			if err := c.onEvent(publicEvent(c.run.Event)); err != nil {
+				if errors.Is(err, io.EOF) || errors.Is(err, ErrConfirmNeeded) { // must not pass for the consumer's own
+					err = errors.New("OnEvent: " + err.Error())
+				}
 				return c.fail(err)
 			}
 		}
@@ -219,16 +194,16 @@ func (c *Consumer) nextRun(ctx context.Context, wait bool) error {
 }
 
 func (c *Consumer) nextDelivery(ctx context.Context, wait bool) error {
-	err := ctx.Err()
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
-	for err == nil {
-		if err = c.core.Next(time.Now, &c.run); err != session.ErrEmpty || !wait { //nolint:errorlint // never wrapped, and this is a hot path
+	for {
+		if err := c.core.Next(time.Now, &c.run); err != session.ErrEmpty || !wait { //nolint:errorlint // never wrapped, and this is a hot path
 			return err
 		}
-		err = c.m.wait(ctx)
+		if err := c.m.wait(ctx); err != nil {
+			return err
+		}
 	}
-	return err
 }
 
 // Confirm tells producers that every record handed out so far is consumed, so that
@@ -260,7 +235,8 @@ func (c *Consumer) Schema(ctx context.Context) (string, error) {
 
 // Close leaves the exchange. It does not confirm the last record or batch handed out,
 // so it is safe to defer: a replacement gets what may not have been handled. It waits
-// for earlier confirmations to get out, normally for one round trip.
+// for earlier confirmations to get out, normally for one round trip. At the end of
+// input with its daemon away, that can be as long as Grace.
 func (c *Consumer) Close() {
 	c.m.mu.Lock()
 	if c.undone > 0 {

@@ -73,7 +73,7 @@ func (d *dialer) explain(err error) error {
 		return frame.Errorf(frame.CodeUnauthorized, "the daemon's certificate is not trusted (%v): check the CA (--tls-ca) and the host name", err)
 	}
 	if e, ok := errors.AsType[*net.OpError](err); ok && e.Op == "remote error" && strings.Contains(e.Err.Error(), "certificate") {
-		return frame.Errorf(frame.CodeUnauthorized, "the daemon wants a client certificate signed by its CA (%v): check --tls-cert and --tls-key", e.Err)
+		return frame.Errorf(frame.CodeUnauthorized, "the daemon wants a client certificate signed by its CA (%v): check --tls-client-cert and --tls-client-key", e.Err)
 	}
 	return err
 }

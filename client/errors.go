@@ -30,7 +30,7 @@ var (
 	ErrUnavailable = session.ErrUnavailable
 	// ErrClosed is the result of using a client after Close or Abort.
 	ErrClosed = session.ErrClosed
-	// ErrConfirmNeeded is no failure. With ManualConfirm, it says that producers can
-	// send no more until the application calls [Consumer.Confirm].
+	// ErrConfirmNeeded is no failure. With ManualConfirm, it says that there is nothing
+	// more to read and that a producer is waiting, maybe for [Consumer.Confirm].
 	ErrConfirmNeeded = session.ErrConfirmNeeded
 )

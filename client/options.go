@@ -26,8 +26,8 @@ type Options struct {
 	Checksum Checksum
 
 	// Timeout is how long a link may be silent before it is dropped and made again.
-	// Heartbeats do not depend on the application. The default is 10 seconds, or
-	// as little as 3 with a shorter Grace.
+	// Heartbeats do not depend on the application. Keep it well below Grace, which
+	// includes it. The default is a third of Grace, from 2 to 10 seconds.
 	Timeout time.Duration
 	// Grace is how long this client waits for a daemon, and how long a producer waits
 	// for a lost consumer or is itself waited for. The default is 60 seconds.
@@ -74,7 +74,7 @@ func (o Options) hello(now time.Time, exchange string, index int) (frame.Hello, 
 	grace := cmp.Or(o.Grace, time.Minute)
 	return frame.Hello{
 		Features: frame.FeatureEvents | codec,
-		Timeout:  cmp.Or(o.Timeout, min(max(grace, 3*time.Second), 10*time.Second)),
+		Timeout:  cmp.Or(o.Timeout, min(max(grace/3, 2*time.Second), 10*time.Second)),
 		Grace:    grace,
 		Exchange: exchange, Label: cmp.Or(o.Label, defaultLabel()), Token: o.Token,
 		Position: frame.Position{Incarnation: max(1, rand.Uint64()), Index: index, Started: now.UnixNano()},

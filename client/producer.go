@@ -48,9 +48,9 @@ type ProducerConfig struct {
 	// Schema is any text up to 64 KiB, such as a CSV header, for [Consumer.Schema].
 	Schema string
 
-	// Partition, if set, makes the partitioner selector.Custom. It returns a consumer's
+	// PartitionFunc, if set, makes the partitioner selector.Custom. It returns a consumer's
 	// index, from 0 to consumers-1, and is called once for each Send.
-	Partition func(key []byte, consumers int) int
+	PartitionFunc func(key []byte, consumers int) int
 	// Replace takes Index over from an earlier producer that did not finish. Consumers
 	// are told, since what it delivered stays delivered and this one may repeat it.
 	Replace bool
@@ -63,12 +63,12 @@ func (c ProducerConfig) hello(now time.Time) (frame.Hello, error) {
 	if err != nil {
 		return h, err
 	}
-	if c.Partition != nil && c.Partitioner == selector.Hash {
+	if c.PartitionFunc != nil && c.Partitioner == selector.Hash {
 		c.Partitioner = selector.Custom
 	}
 	switch {
-	case (c.Partition != nil) != (c.Partitioner == selector.Custom):
-		return h, frame.Errorf(frame.CodeInvalid, "the custom partitioner needs a Partition function, and no other takes one; the partitioner is %v", c.Partitioner)
+	case (c.PartitionFunc != nil) != (c.Partitioner == selector.Custom):
+		return h, frame.Errorf(frame.CodeInvalid, "the custom partitioner needs a PartitionFunc, and no other takes one; the partitioner is %v", c.Partitioner)
 	case c.Open && c.Producers != 0:
 		return h, frame.Errorf(frame.CodeInvalid, "an open exchange has no producer count: leave out Producers (%d) or Open", c.Producers)
 	case !c.Open:
@@ -78,7 +78,7 @@ func (c ProducerConfig) hello(now time.Time) (frame.Hello, error) {
 	h.Declaration = frame.Declaration{
 		Partitioner: uint8(c.Partitioner), KeyType: uint8(c.KeyType), Unbounded: c.Unbounded,
 		Producers: c.Producers, Consumers: c.Consumers, KeyGroups: cmp.Or(c.KeyGroups, selector.MaxKeyGroups),
-		MaxRecord: cmp.Or(c.MaxRecordBytes, 1<<20), Schema: c.Schema,
+		MaxRecordBytes: cmp.Or(c.MaxRecordBytes, 1<<20), Schema: c.Schema,
 	}
 	if err := rules.CheckHello(h); err != nil {
 		return h, err
@@ -107,7 +107,7 @@ func NewProducer(c ProducerConfig) (*Producer, error) {
 	if _, _, err := stream.SplitAddr(addr); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	p := &Producer{partition: c.Partition, consumers: c.Consumers}
+	p := &Producer{partition: c.PartitionFunc, consumers: c.Consumers}
 	p.m.init()
 	bufferBytes := cmp.Or(c.BufferBytes, min(max(defaultBufferBytes, c.Consumers*32<<10), 16<<20))
 	p.core = session.NewProducer(now, addr, hello, bufferBytes, p.m.notify)
@@ -137,6 +137,27 @@ func (p *Producer) Send(ctx context.Context, key, value []byte) error {
 	}
 	p.m.mu.Unlock()
 	return err
+}
+
+// SendBatch sends each record's Key and Value in order, as Send would, and is faster for
+// small records. With an error, it returns how many were sent before it.
+func (p *Producer) SendBatch(ctx context.Context, records []Record) (sent int, err error) {
+	if p.partition != nil { // the application's function must not run under the lock
+		for i, r := range records {
+			if err := p.Send(ctx, r.Key, r.Value); err != nil {
+				return i, err
+			}
+		}
+		return len(records), nil
+	}
+	p.m.mu.Lock()
+	defer p.m.mu.Unlock()
+	for {
+		n, err := p.core.AppendAll(inner(records[sent:]))
+		if sent += n; err == nil || !p.retry(ctx, &err) {
+			return sent, err
+		}
+	}
 }
 
 // retry waits if *err says that the buffer is full, and reports whether to try again.
@@ -217,8 +238,8 @@ func (p *Producer) Close(ctx context.Context) error {
 	return err
 }
 
-// Abort gives up without an end of input, and drops what is unconfirmed. The exchange
-// fails for all its clients with ErrProducerLost and the reason, which may be nil; an
+// Abort gives up without an end of input, and what is unconfirmed may or may not arrive.
+// The exchange fails for all its clients with ErrProducerLost and the reason, which may be nil; an
 // open exchange carries on. After Close it does nothing, so it can be deferred.
 func (p *Producer) Abort(reason error) {
 	text := "it was aborted"

@@ -26,7 +26,7 @@ services:
     build: ..
     mem_limit: 128m # the daemon derives its budget from this
     memswap_limit: 128m
-    stop_grace_period: 30s # more than the daemon's --grace of 25 s
+    stop_grace_period: 30s # more than the daemon's --drain-timeout of 25 s
     restart: unless-stopped
     ports: ["127.0.0.1:7337:7337", "127.0.0.1:7338:7338"]
   producer:

@@ -7,10 +7,10 @@ const (
 	BatchHeaderBytes = 20
 	RunHeaderBytes   = 24
 
-	// A batch's body holds at most MaxBatchRecords records in MaxBatchBytes, or else
-	// exactly one larger record.
+	// A batch with a longer body than MaxBatchBytes is a large one. That may be as long as
+	// the exchange's largest record, and costs more.
 	MaxBatchBytes   = 64<<10 - HeaderBytes - BatchHeaderBytes
-	MaxBatchRecords = 4096
+	MaxBatchRecords = 16384
 
 	// MaxRecordOverhead is the most that encoding adds to a key and a value: two
 	// lengths and, on a custom exchange, a channel.
@@ -61,8 +61,8 @@ func ParseBatch(payload []byte) (Batch, error) {
 	if err := r.done("Batch"); err != nil {
 		return b, err
 	}
-	if b.Count > MaxBatchRecords || b.Count > 1 && len(b.Body) > MaxBatchBytes {
-		return b, Errorf(CodeTooLarge, "batch has %d records in %d bytes, limit %d records in %d bytes", b.Count, len(b.Body), MaxBatchRecords, MaxBatchBytes)
+	if b.Count > MaxBatchRecords {
+		return b, Errorf(CodeTooLarge, "batch has %d records, limit %d", b.Count, MaxBatchRecords)
 	}
 	return b, checkBody(b.Kind, b.Count, len(b.Body))
 }
@@ -75,8 +75,8 @@ func checkBody(k Kind, count, bodyBytes int) error {
 }
 
 // Cost is the credit that a batch takes: all the memory that it can need in the
-// daemon. An event has a count of 0. A large record counts twice, because it is
-// gathered whole before it is copied to its channel.
+// daemon. An event has a count of 0. A large batch counts twice, because it is
+// gathered whole before it is copied to its channels.
 func Cost(count, bodyBytes, consumers int) int {
 	runs := consumers
 	if count > 0 {

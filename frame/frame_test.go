@@ -111,7 +111,7 @@ func goldenMessages() map[string]Message {
 	position := Position{Incarnation: 0x1122334455667788, Index: 2, Started: 17e17, Replace: true, Idle: true, Next: 7, Watermark: -5, Barrier: 4, Resolved: 3}
 	ended := position
 	ended.Replace, ended.Idle, ended.Ended, ended.Done, ended.Skip, ended.Watermark = false, false, true, true, 300, math.MinInt64
-	declaration := Declaration{KeyType: 2, Unbounded: true, Producers: 3, Consumers: 10, KeyGroups: 32768, MaxRecord: 1 << 20, Schema: "id,name"}
+	declaration := Declaration{KeyType: 2, Unbounded: true, Producers: 3, Consumers: 10, KeyGroups: 32768, MaxRecordBytes: 1 << 20, Schema: "id,name"}
 	records := AppendRecord(AppendRecord(nil, []byte("k"), []byte("v")), nil, bytes.Repeat([]byte("x"), 130))
 	return map[string]Message{
 		"hello producer": Hello{

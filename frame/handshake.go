@@ -89,28 +89,28 @@ func ParseWelcome(payload []byte) (Welcome, error) {
 
 // Declaration is the shape of an exchange. It is comparable.
 type Declaration struct {
-	Partitioner uint8 // a selector.Partitioner
-	KeyType     uint8 // a selector.KeyType
-	Unbounded   bool  // the partition is pipelined rather than pipelined-bounded
-	Producers   int   // 0 for an open exchange
-	Consumers   int
-	KeyGroups   int
-	MaxRecord   int    // bytes of key plus value
-	Schema      string // opaque to the daemon: a CSV header, for instance
+	Partitioner    uint8 // a selector.Partitioner
+	KeyType        uint8 // a selector.KeyType
+	Unbounded      bool  // the partition is pipelined rather than pipelined-bounded
+	Producers      int   // 0 for an open exchange
+	Consumers      int
+	KeyGroups      int
+	MaxRecordBytes int    // bytes of key plus value
+	Schema         string // opaque to the daemon: a CSV header, for instance
 }
 
 // Append implements [Message].
 func (d Declaration) Append(dst []byte) []byte {
 	dst = append(dst, d.Partitioner, d.KeyType, bit(d.Unbounded, 1))
 	dst = appendU16(appendU16(appendU16(dst, d.Producers), d.Consumers), d.KeyGroups)
-	return appendBytes(le.AppendUint32(dst, uint32(d.MaxRecord)), d.Schema)
+	return appendBytes(le.AppendUint32(dst, uint32(d.MaxRecordBytes)), d.Schema)
 }
 
 func (r *reader) declaration() Declaration {
 	return Declaration{
 		Partitioner: r.u8(), KeyType: r.u8(), Unbounded: r.u8()&1 != 0,
 		Producers: r.u16(), Consumers: r.u16(), KeyGroups: r.u16(),
-		MaxRecord: int(r.u32()), Schema: r.text(),
+		MaxRecordBytes: int(r.u32()), Schema: r.text(),
 	}
 }
 

@@ -67,8 +67,16 @@ func (c *consumer) start(ctx context.Context) {
 }
 
 func (c *consumer) read(ctx context.Context, from *client.Consumer) error {
+	next := from.NextBatch
+	if c.load.o.OneByOne {
+		one := make([]client.Record, 1)
+		next = func(ctx context.Context) (_ []client.Record, err error) {
+			one[0], err = from.Next(ctx)
+			return one, err
+		}
+	}
 	for {
-		batch, err := from.NextBatch(ctx)
+		batch, err := next(ctx)
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {

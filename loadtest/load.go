@@ -102,7 +102,7 @@ func (l *load) addProducer(exchange string, index int, s workload.Stream) (err e
 		MaxRecordBytes: max(l.workload.MaxBytes, 1<<20), Options: l.options,
 	}
 	if o.Partitioner == selector.Custom {
-		config.Partition = ledger.Partition
+		config.PartitionFunc = ledger.Partition
 	}
 	p := &producer{load: l, name: name, source: workload.NewSource(s), tag: s.Tag}
 	if p.client, err = client.NewProducer(config); err == nil {

@@ -23,6 +23,7 @@ type options struct {
 	Rate        uint64               `group:"Load" placeholder:"N" help:"Records a second in all, with latency from each one's intended send time. The default is flat out."`
 	Watermarks  uint64               `group:"Load" placeholder:"EVERY" help:"Each producer sends a watermark after this many records."`
 	Barriers    uint64               `group:"Load" placeholder:"EVERY" help:"Each producer sends a barrier after this many records."`
+	OneByOne    bool                 `group:"Load" help:"Call Send and Next for each record, instead of SendBatch and NextBatch."`
 	Idle        bool                 `group:"Load" help:"Hold the connections open and send nothing, to measure the daemon at rest."`
 	Seed        uint64               `group:"Load" default:"1" help:"Seed for made-up records and for the choice of faults."`
 

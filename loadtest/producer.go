@@ -89,7 +89,7 @@ func (p *producer) send(ctx context.Context, end uint64) (err error) {
 		latencies.sending(p.tag, p.sent)
 	}
 	end = min(end, latencies.sample.Next(p.sent+1), nextMultiple(p.sent, o.Watermarks), nextMultiple(p.sent, o.Barriers))
-	if p.sent, err = p.source.Send(ctx, p.client, p.sent, end); err != nil {
+	if p.sent, err = p.source.Send(ctx, p.client, p.sent, end, o.OneByOne); err != nil {
 		return err
 	}
 	if o.Watermarks > 0 && p.sent%o.Watermarks == 0 {

@@ -88,7 +88,7 @@ func (l *LocalPool) use(n int) {
 
 // Scratch maps n contiguous bytes out of l's claim, until FreeScratch.
 func (l *LocalPool) Scratch(n int) ([]byte, error) {
-	b, err := mapMemory(n)
+	b, err := mapMemory(n, prefault)
 	if err == nil {
 		l.addScratch(n)
 	}

@@ -45,7 +45,7 @@ type Pool struct {
 // NewPool maps a pool of the given size, rounded down to whole segments.
 func NewPool(bytes int) (*Pool, error) {
 	n := bytes / SegmentBytes
-	arena, err := mapMemory(n * SegmentBytes)
+	arena, err := mapMemory(n*SegmentBytes, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -56,8 +56,8 @@ func NewPool(bytes int) (*Pool, error) {
 	return p, nil
 }
 
-func mapMemory(bytes int) ([]byte, error) {
-	b, err := unix.Mmap(-1, 0, bytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE)
+func mapMemory(bytes, flags int) ([]byte, error) {
+	b, err := unix.Mmap(-1, 0, bytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_ANON|unix.MAP_PRIVATE|flags)
 	if err != nil {
 		return nil, fmt.Errorf("map %d bytes: %w", bytes, err)
 	}

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"cmp"
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -47,7 +49,7 @@ func (s *Server) enroll(raw, conn net.Conn, hello frame.Hello) error {
 		raw.Close()
 		return err
 	}
-	s.bridges.Go(func() { bridge(raw, conn, outer, hello) })
+	s.bridges.Go(func() { s.bridge(raw, conn, outer, hello) })
 	return nil
 }
 
@@ -76,7 +78,7 @@ func socketPair() (a, b net.Conn, err error) {
 }
 
 // bridge copies both ways between the client and the loop, until either hangs up.
-func bridge(raw, client, loop net.Conn, hello frame.Hello) {
+func (s *Server) bridge(raw, client, loop net.Conn, hello frame.Hello) {
 	defer raw.Close()
 	defer loop.Close()
 	// The loop's answer goes out uncompressed. Only a Welcome means that the memory for
@@ -89,17 +91,26 @@ func bridge(raw, client, loop net.Conn, hello frame.Hello) {
 		inFeatures, outFeatures, inBytes, outBytes = outFeatures, inFeatures, outBytes, inBytes
 	}
 	var inbound sync.WaitGroup
+	broken := make(chan *frame.Error, 1)
 	inbound.Go(func() {
-		if from, err := stream.Decompress(client, inFeatures); err == nil {
-			pump(loop, from, inBytes, func() error { return nil })
+		from, err := stream.Decompress(client, inFeatures)
+		if err == nil {
+			err = pump(loop, from, inBytes, noFlush)
+		}
+		if word, ok := errors.AsType[*frame.Error](err); ok {
+			s.refusals.Warn().Str("exchange", hello.Exchange).Str("client", hello.Label).Err(word).Msg("dropped a connection")
+			broken <- word
 		}
 		// The loop sees the end and closes its side, which ends the other direction.
 		_ = loop.(*net.UnixConn).CloseWrite()
 	})
 	if compressor, err := stream.Compress(client, outFeatures); err == nil && compressor != nil {
-		pump(compressor, loop, outBytes, compressor.Flush)
+		_ = pump(compressor, loop, outBytes, compressor.Flush)
 	} else if err == nil {
-		pump(client, loop, outBytes, func() error { return nil })
+		_ = pump(client, loop, outBytes, noFlush)
+	}
+	if len(broken) > 0 { // only a producer's side is compressed, so this one is plain
+		_, _ = client.Write(frame.Append(nil, frame.TypeClose, <-broken))
 	}
 	raw.Close()
 	loop.Close()
@@ -123,12 +134,15 @@ func passWelcome(client, loop net.Conn) bool {
 }
 
 // pump copies until either side fails, and flushes after every write.
-func pump(to io.Writer, from io.Reader, bufferBytes int, flush func() error) {
+func pump(to io.Writer, from io.Reader, bufferBytes int, flush func() error) error {
 	buffer := make([]byte, bufferBytes)
 	for {
 		n, readErr := from.Read(buffer)
-		if _, err := to.Write(buffer[:n]); err != nil || flush() != nil || readErr != nil {
-			return
+		_, err := to.Write(buffer[:n])
+		if err = cmp.Or(readErr, err, flush()); err != nil {
+			return err
 		}
 	}
 }
+
+func noFlush() error { return nil }

@@ -23,8 +23,8 @@ type Config struct {
 	Admin string
 
 	// MemoryBytes bounds the daemon's memory: buffers, connections and its own running.
-	// The default is three quarters of the container's limit, or 256 MiB without one.
-	// The least is 32 MiB.
+	// The default is three quarters of the container's limit, up to 4 GiB, or 256 MiB
+	// without one. The least is 32 MiB.
 	MemoryBytes int
 	// Loops is the number of event loops. One loop serves all of an exchange. The default
 	// is a loop per usable processor, up to 8 and to one per 32 MiB of memory.

@@ -49,7 +49,7 @@ func TestDisagreementAcrossDaemonsNamesBoth(t *testing.T) {
 func TestAnOpenExchangeOutlivesALostProducer(t *testing.T) {
 	s, ctx := newDaemon(t, Config{}), testContext(t)
 	hello := producerHello("x", 0)
-	hello.Label, hello.Grace = "victim", 10*time.Millisecond
+	hello.Label, hello.Grace, hello.Timeout = "victim", 10*time.Millisecond, time.Second
 	c := newConsumer(t, client.ConsumerConfig{OnEvent: func(e client.Event) error {
 		if e.Kind != client.EventProducerLost || e.Label != "victim" {
 			t.Errorf("got %+v", e)

@@ -248,7 +248,7 @@ func producerHello(name string, producers int) frame.Hello {
 	return frame.Hello{
 		Exchange: name, Timeout: time.Minute, Grace: time.Minute,
 		Position:    frame.Position{Incarnation: rand.Uint64() | 1, Watermark: math.MinInt64},
-		Declaration: frame.Declaration{Producers: producers, Consumers: 1, KeyGroups: 32768, MaxRecord: 1 << 20},
+		Declaration: frame.Declaration{Producers: producers, Consumers: 1, KeyGroups: 32768, MaxRecordBytes: 1 << 20},
 	}
 }
 
@@ -281,9 +281,10 @@ func (p peer) hear(want frame.Type) []byte {
 		payload := make([]byte, h.Length)
 		_, err = io.ReadFull(p, payload)
 		ok(p.t, err)
-		if h.Type == want {
+		switch h.Type {
+		case want:
 			return payload
-		} else if h.Type == frame.TypeClose {
+		case frame.TypeClose:
 			p.t.Fatal(frame.ParseError(payload))
 		}
 	}

@@ -180,6 +180,12 @@ func TestAStreamThatExpandsBeyondItsCreditEndsOnlyItself(t *testing.T) {
 		ok(t, w.Flush())
 		bomb.say(packed.Bytes())
 		wantError(t, bomb.lastWord(), frame.CodeOverrun)
+
+		hello.Resume = true
+		junk := greetAs(t, s.Addr(), hello)
+		junk.hear(frame.TypeWelcome)
+		junk.say(frame.AppendNumbers(nil, frame.TypePacked, 1<<63-1))
+		wantError(t, junk.lastWord(), frame.CodeMalformed, "compressed block")
 		j.wantClean(1000)
 	}
 }
@@ -221,8 +227,8 @@ func discardAll(t testing.TB, s *Server) {
 	c, done := newConsumer(t, client.ConsumerConfig{}, s.Addr()), make(chan struct{})
 	go func() {
 		defer close(done)
-		for range c.Records(ctx) {
-			continue
+		for err := error(nil); err == nil; {
+			_, err = c.NextBatch(ctx)
 		}
 	}()
 	t.Cleanup(func() { stop(); <-done })

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"io"
 	"math/rand/v2"
 	"strings"
 	"sync"
@@ -304,4 +305,31 @@ func TestTheNextRunsConsumerDoesNotInheritTheEnd(t *testing.T) {
 	second.produce(newProducer(t, config), 0, 5, 8)
 	second.consume(newConsumer(t, client.ConsumerConfig{Index: 1}, s.Addr()))
 	second.wantClean(10)
+}
+
+func TestACancelledReadRepeatsOnlyTheLastRecord(t *testing.T) {
+	s, j := newDaemon(t, Config{}), newJob(t)
+	j.produce(newProducer(t, client.ProducerConfig{Addr: s.Addr(), Consumers: 1}), 0, 3000, 8)
+	reading, cancel := context.WithCancel(j.ctx)
+	defer cancel()
+	first, n := newConsumer(t, client.ConsumerConfig{}, s.Addr()), 0
+	for _, err := range first.Records(reading) {
+		if n++; n == 10 {
+			cancel()
+		} else if n > 10 {
+			wantError(t, err, context.Canceled)
+		}
+	}
+	first.Close()
+	j.consume(newConsumer(t, client.ConsumerConfig{}, s.Addr()))
+	j.wantClean(3000 - 9)
+}
+
+func TestAnEventHandlersEOFIsNotTheEndOfInput(t *testing.T) {
+	s, ctx := newDaemon(t, Config{}), testContext(t)
+	ok(t, newProducer(t, client.ProducerConfig{Addr: s.Addr(), Consumers: 1}).Barrier(ctx, 1))
+	_, err := newConsumer(t, client.ConsumerConfig{OnEvent: func(client.Event) error { return io.EOF }}, s.Addr()).Next(ctx)
+	if err == nil || errors.Is(err, io.EOF) {
+		t.Fatalf("got %v", err)
+	}
 }

@@ -35,7 +35,7 @@ func TestRecordsLandWhereFlinkPutThem(t *testing.T) {
 			continue // those traces are random samples
 		}
 		if v.Partitioner == "custom" {
-			config.Partition = func([]byte, int) int { return v.Returns }
+			config.PartitionFunc = func([]byte, int) int { return v.Returns }
 		}
 		if v.Fails != "" {
 			p, err := client.NewProducer(config)
@@ -143,4 +143,30 @@ func TestBufferTimeoutStillDeliversALoneRecord(t *testing.T) {
 	if schema, err := c.Schema(j.ctx); schema != "a,b" {
 		t.Fatalf("schema %q, %v", schema, err)
 	}
+}
+
+// With many consumers, batches are large and part-filled frames are held back.
+func TestAWideExchangeWithBatchCalls(t *testing.T) {
+	const consumers, records = 100, 60_000
+	s, j := newDaemon(t, Config{}), newJob(t)
+	p := newProducer(t, client.ProducerConfig{Addr: s.Addr(), Consumers: consumers, KeyType: selector.Int64})
+	for i := range consumers {
+		j.consume(newConsumer(t, client.ConsumerConfig{Index: i}, s.Addr()))
+	}
+	batch := make([]client.Record, records+2)
+	for n := range batch {
+		batch[n].Key = binary.BigEndian.AppendUint64(nil, uint64(n))
+		batch[n].Value = append(batch[n].Key, make([]byte, n%2*200)...)
+		for i := 8; i < len(batch[n].Value); i += 61 {
+			batch[n].Value[i] = byte(n + i)
+		}
+	}
+	batch[records].Key = nil
+	sent, err := p.SendBatch(j.ctx, batch)
+	if wantError(t, err, client.ErrInvalid); sent != records {
+		t.Fatalf("sent %d before the bad key", sent)
+	}
+	j.produce(p, 0, 0, 0)
+	j.wantClean(records)
+	wantIdle(t, s)
 }

@@ -64,6 +64,9 @@ func Start(c Config) (*Server, error) {
 		ID: max(1, rand.Uint64()), Pool: pool, MaxExchanges: c.MaxExchanges, SampleKeys: c.SampleKeys, Log: c.Logger,
 		BuffersPerChannel: c.BuffersPerChannel, FloatingBuffers: c.FloatingBuffers, BufferTimeout: c.BufferTimeout,
 	}}
+	if c.TLS != nil {
+		s.shared.LayerBytes = tlsBytes + bridgeBytes
+	}
 	s.lobby.init()
 	s.refusals = c.Logger.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Second})
 	s.life, s.stop = context.WithCancel(context.Background())

@@ -22,7 +22,7 @@ import (
 type linkFlags struct {
 	Compression string        `group:"Link" enum:"none,s2,zstd" default:"none" placeholder:"CODEC" help:"none (the default), s2 (faster) or zstd (smaller)."`
 	Checksum    string        `group:"Link" enum:"auto,on,off" default:"auto" placeholder:"WHEN" help:"Protect records with a CRC-32: on, off or auto (the default: on plain links that leave the machine)."`
-	Timeout     time.Duration `group:"Link" default:"10s" help:"Drop a link that is silent for this long, and make it again."`
+	Timeout     time.Duration `group:"Link" placeholder:"D" help:"Drop a link that is silent for this long, and make it again. Default: a third of --grace, from 2s to 10s."`
 	Grace       time.Duration `group:"Link" default:"60s" help:"How long to wait for the daemon, or for a lost client to return."`
 	Label       string        `group:"Link" placeholder:"TEXT" help:"This client's name in errors and status. Default: host name and process id."`
 	Buffer      byteSize      `group:"Link" placeholder:"SIZE" help:"Most that is kept unconfirmed or read ahead. Default: 2MiB, and up to 16MiB when sending to over 64 consumers."`
@@ -30,8 +30,8 @@ type linkFlags struct {
 	TokenFile     string `group:"Security" placeholder:"FILE" help:"File with the daemon's token. Or put the token itself in SHUFFLED_TOKEN."`
 	TLS           bool   `group:"Security" name:"tls" help:"Use TLS. Each flag below implies this."`
 	TLSCA         string `group:"Security" name:"tls-ca" placeholder:"FILE" help:"Authorities that sign the daemon's certificate, in PEM form. Default: the system's."`
-	TLSCert       string `group:"Security" name:"tls-cert" placeholder:"FILE" help:"Client certificate, in PEM form."`
-	TLSKey        string `group:"Security" name:"tls-key" placeholder:"FILE" help:"Its private key."`
+	TLSCert       string `group:"Security" name:"tls-client-cert" placeholder:"FILE" help:"Client certificate, in PEM form."`
+	TLSKey        string `group:"Security" name:"tls-client-key" placeholder:"FILE" help:"Its private key."`
 	TLSServerName string `group:"Security" name:"tls-server-name" placeholder:"NAME" help:"Name on the daemon's certificate. Default: the host in --addr."`
 }
 
@@ -39,7 +39,7 @@ var (
 	codecs    = map[string]client.Compression{"none": client.CompressionNone, "s2": client.CompressionS2, "zstd": client.CompressionZstd}
 	checksums = map[string]client.Checksum{"auto": client.ChecksumAuto, "on": client.ChecksumOn, "off": client.ChecksumOff}
 
-	errHalfIdentity = errors.New("--tls-cert and --tls-key go together: give both")
+	errHalfIdentity = errors.New("--tls-client-cert and --tls-client-key go together: give both")
 )
 
 func (f *linkFlags) options(screen *console, addrs ...string) (o client.Options, err error) {

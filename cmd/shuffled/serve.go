@@ -20,9 +20,9 @@ import (
 type serveCmd struct {
 	Listen []string `default:"${default_addr}" placeholder:"ADDR" help:"Where clients connect: host:port or unix:PATH. May be repeated. Default: ${default}."`
 	Admin  string   `default:"127.0.0.1:7338" placeholder:"ADDR" help:"Where probes, metrics and status are served, or off. Default: ${default}."`
-	Memory byteSize `placeholder:"SIZE" help:"Bound on the whole process, at least 32MiB. Default: three quarters of the container's limit, or 256MiB without one."`
+	Memory byteSize `placeholder:"SIZE" help:"Bound on the whole process, at least 32MiB. Default: three quarters of the container's limit, up to 4GiB, or 256MiB without one."`
 
-	Grace            time.Duration `group:"Stopping" default:"25s" help:"How long running work may go on after SIGTERM or Ctrl-C. A second signal ends it at once."`
+	DrainTimeout     time.Duration `group:"Stopping" default:"25s" help:"How long running work may go on after SIGTERM or Ctrl-C. A second signal ends it at once."`
 	ExitWhenFinished bool          `group:"Stopping" help:"Exit once an exchange has been declared and none is left running."`
 
 	TokenFile   string `group:"Security" placeholder:"FILE" help:"File with the token that clients must present. Or put the token itself in SHUFFLED_TOKEN."`
@@ -33,8 +33,8 @@ type serveCmd struct {
 
 	Loops             int           `group:"Tuning and limits" placeholder:"N" help:"Event loops; one serves all of an exchange. Default: one per processor, up to 8."`
 	BufferTimeout     time.Duration `group:"Tuning and limits" default:"0s" help:"Let records wait this long for fuller writes to a consumer."`
-	BuffersPerChannel int           `group:"Tuning and limits" placeholder:"N" help:"Segments of 32KiB that an exchange may borrow for each consumer. Default: 2."`
-	FloatingBuffers   int           `group:"Tuning and limits" placeholder:"N" help:"Segments that it may borrow besides. Default: 256."`
+	BuffersPerChannel int           `group:"Tuning and limits" default:"2" help:"Segments of 32KiB that an exchange may borrow for each consumer."`
+	FloatingBuffers   int           `group:"Tuning and limits" default:"256" help:"Segments that it may borrow besides."`
 	MaxConnections    int           `group:"Tuning and limits" default:"16384" help:"Refuse clients beyond this number."`
 	MaxExchanges      int           `group:"Tuning and limits" default:"4096" help:"Refuse exchanges beyond this number."`
 	HandshakeTimeout  time.Duration `group:"Tuning and limits" default:"5s" help:"How long a new connection has to say hello."`
@@ -62,8 +62,10 @@ func (c *serveCmd) Validate() error {
 		return errHalfIdentity
 	case c.TLSClientCA != "" && c.TLSCert == "":
 		return errors.New("--tls-client-ca needs --tls-cert and --tls-key")
-	case c.Grace < 0:
-		return fmt.Errorf("--grace is %v, and cannot be negative", c.Grace)
+	case c.BuffersPerChannel == 0 || c.FloatingBuffers == 0:
+		return errors.New("--buffers-per-channel and --floating-buffers must be at least 1")
+	case c.DrainTimeout < 0:
+		return fmt.Errorf("--drain-timeout is %v, and cannot be negative", c.DrainTimeout)
 	}
 	return nil
 }
@@ -109,9 +111,9 @@ func (c *serveCmd) serve(ctx context.Context, log zerolog.Logger) error {
 		}
 	}
 	<-ctx.Done()
-	drain, cancel := context.WithTimeout(interruptible(), c.Grace)
+	drain, cancel := context.WithTimeout(interruptible(), c.DrainTimeout)
 	defer cancel()
-	log.Info().Stringer("grace", c.Grace).Str("reason", context.Cause(ctx).Error()).Msg("draining")
+	log.Info().Stringer("timeout", c.DrainTimeout).Str("reason", context.Cause(ctx).Error()).Msg("draining")
 	return s.Shutdown(drain)
 }
 

@@ -45,7 +45,7 @@ func TestSidecarThatStopsFirstLetsTheApplicationFinish(t *testing.T) {
 func TestSidecarCountsWhatIsUndelivered(t *testing.T) {
 	t.Parallel()
 	for _, grace := range []string{"100ms", "1h"} {
-		d := launchDaemon(t, "--grace "+grace)
+		d := launchDaemon(t, "--drain-timeout "+grace)
 		recv := d.client("recv -i 0")
 		d.client("send -c 2 --partitioner broadcast", withText("a\nb\nc\n"))
 		recv.awaitStdout("c\n")
@@ -100,13 +100,13 @@ func TestTokenIsRequiredAndNeverLogged(t *testing.T) {
 }
 
 func withIdentity(v certtest.Volume) setting {
-	return withArgs("--tls-cert", v.Cert, "--tls-key", v.Key)
+	return withArgs("--tls-client-cert", v.Cert, "--tls-client-key", v.Key)
 }
 
 func TestTLSRefusalsNameTheCause(t *testing.T) {
 	t.Parallel()
 	v, stranger := certtest.New(t), certtest.New(t)
-	d, trust := launchDaemon(t, "", withIdentity(v), withArgs("--tls-client-ca", v.CA)), withArgs("--tls-ca", v.CA)
+	d, trust := launchDaemon(t, "", withArgs("--tls-cert", v.Cert, "--tls-key", v.Key), withArgs("--tls-client-ca", v.CA)), withArgs("--tls-ca", v.CA)
 	d.client("send -c 1").exits(1, "requires TLS", "plain text")
 	d.client("recv -i 0", trust).exits(1, "wants a client certificate")
 	d.client("recv -i 0", trust, withIdentity(stranger)).exits(1, "wants a client certificate")
@@ -120,7 +120,7 @@ func TestCertificatesRotateWithoutRestart(t *testing.T) {
 	t.Parallel()
 	v := certtest.New(t)
 	old := v.Current(t)
-	d := launchDaemon(t, "", withIdentity(v), withArgs("--tls-client-ca", v.CA))
+	d := launchDaemon(t, "", withArgs("--tls-cert", v.Cert, "--tls-key", v.Key), withArgs("--tls-client-ca", v.CA))
 	d.passes("", withIdentity(old), withArgs("--tls-ca", old.CA))
 	v.Rotate(t)
 	d.client("recv -i 0", withIdentity(old), withArgs("--tls-ca", v.CA)).exits(1, "wants a client certificate")

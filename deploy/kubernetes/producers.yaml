@@ -16,7 +16,7 @@ spec:
     spec:
       restartPolicy: Never
       # The sidecar gets SIGTERM once the producer has exited. This covers the producer's
-      # last flush and then the daemon's --grace of 25 s.
+      # last flush and then the daemon's --drain-timeout of 25 s.
       terminationGracePeriodSeconds: 60
       automountServiceAccountToken: false
       enableServiceLinks: false # their variables would look like SHUFFLED_<FLAG>

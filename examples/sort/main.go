@@ -80,7 +80,7 @@ func produce(ctx context.Context, addr string, text []byte) (err error) {
 	for line := range bytes.Lines(text) {
 		lines = append(lines, bytes.TrimSuffix(line, []byte("\n")))
 	}
-	p, err := client.NewProducer(client.ProducerConfig{Addr: addr, Exchange: "sort", Consumers: workers, Partition: byRange(lines)})
+	p, err := client.NewProducer(client.ProducerConfig{Addr: addr, Exchange: "sort", Consumers: workers, PartitionFunc: byRange(lines)})
 	if err != nil {
 		return err
 	}

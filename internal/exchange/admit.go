@@ -31,7 +31,7 @@ func (x *exchange) admitProducer(now time.Time, l *Link, hello frame.Hello, laye
 	}
 	s, err := x.claimSeat(p, hello, layerBytes)
 	if err != nil {
-		err.Retry = hello.Resume // it was admitted once, and others may be about to finish
+		err.Retry = hello.Resume || x.routing.Producers > 0 // it has been admitted, and others may be about to finish
 		return err
 	}
 	if !x.declared() {
@@ -115,7 +115,9 @@ func (x *exchange) addProducer(now time.Time, hello frame.Hello, s *seat) *produ
 	if old := x.byIndex[id.Index]; old != nil {
 		old.dismiss(now, frame.Errorf(frame.CodeFenced, "this producer has been replaced by %q", p.label))
 	}
-	if !x.open() {
+	if x.open() {
+		p.grace = max(p.grace, hello.Timeout) // consumers must remember it for as long as it may replay
+	} else {
 		x.byIndex[id.Index] = p
 	}
 	x.producers[id.Incarnation] = p
@@ -168,7 +170,7 @@ func (x *exchange) admitConsumer(now time.Time, l *Link, hello frame.Hello, laye
 		}
 	}
 	if err := x.resize(f); err != nil {
-		err.Retry = hello.Resume
+		err.Retry = hello.Resume || x.declared()
 		return err
 	}
 	x.addConsumers(id.Index + 1)

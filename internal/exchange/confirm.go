@@ -19,6 +19,7 @@ func (c *consumer) confirm(now time.Time, position frame.Position) error {
 	if p.row(c.index) == nil || position.Next > max(p.received, p.replayed) {
 		return frame.Errorf(frame.CodeMalformed, "the consumer confirmed %d batches of %s, which has not sent it that many", position.Next, p)
 	}
+	c.pressedAt = time.Time{}
 	p.update(c, position)
 	c.advance(now)
 	x.reap(now)

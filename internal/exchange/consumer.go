@@ -27,8 +27,9 @@ type consumer struct {
 	layerBytes int
 	awaySince  time.Time
 
-	window  credit.Window
-	pressed bool // a producer is waiting, and the consumer has not been told
+	window    credit.Window
+	pressed   bool      // a producer is waiting, and the consumer has not been told
+	pressedAt time.Time // zero once it has confirmed something since
 
 	reported map[int]frame.Position // by index: ended producers that are not this daemon's
 	ended    frame.Set              // indexes whose End it has confirmed
@@ -107,13 +108,13 @@ func (c *consumer) leave(now time.Time, word *frame.Error) {
 	c.link.close(now, word)
 }
 
-func (c *consumer) compose(now time.Time) (*subpartition.View, int) {
+func (c *consumer) compose() (*subpartition.View, int) {
 	l := c.link
 	if c.pressed {
 		c.pressed = false
 		l.sendNumbers(frame.TypeWaiting)
 	}
-	if c.view == nil || c.view.Backlog() == 0 || c.delay(now) {
+	if c.view == nil || c.view.Backlog() == 0 || c.held() {
 		return nil, 0
 	}
 	n := c.nextFrame()
@@ -124,19 +125,6 @@ func (c *consumer) compose(now time.Time) (*subpartition.View, int) {
 		l.sendNumbers(frame.TypeBacklog, uint64(n), uint64(c.view.Backlog()))
 	}
 	return nil, 0
-}
-
-// delay reports whether to hold back a part-filled frame for the buffer timeout.
-func (c *consumer) delay(now time.Time) bool {
-	l, h := c.link, c.x.hub
-	if h.BufferTimeout == 0 || c.view.Backlog() >= rules.ConsumerCredit {
-		return false
-	}
-	if l.delayedUntil.IsZero() {
-		l.delayed, l.delayedUntil = true, now.Add(h.BufferTimeout)
-		h.delayed = append(h.delayed, l)
-	}
-	return l.delayed
 }
 
 // nextFrame returns the size of the next Data frame: as many whole runs as credit and
@@ -165,12 +153,7 @@ func (c *consumer) runAt(offset int) frame.Run {
 	return frame.RunHeader(&header)
 }
 
-func (c *consumer) sent(now time.Time) {
-	if !c.link.delayed {
-		c.link.delayedUntil = time.Time{}
-	}
-	c.advance(now)
-}
+func (c *consumer) sent(now time.Time) { c.advance(now) }
 
 // handBack returns the credit of an idle channel, for the consumer's other daemons.
 func (c *consumer) handBack() {

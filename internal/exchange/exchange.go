@@ -28,6 +28,7 @@ type exchange struct {
 	routing    selector.Config
 	partition  *subpartition.Partition
 	gate       *credit.Gate
+	hold       hold
 	usesEvents bool
 	hotKeys    *hotKeys
 

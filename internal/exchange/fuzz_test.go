@@ -44,7 +44,7 @@ func (s *script) hello() frame.Hello {
 	}
 	h.Sent = h.Position.Next + uint64(s.below(3))
 	shape := s.below(256)
-	h.Declaration = frame.Declaration{Partitioner: uint8(shape & 7), Producers: shape >> 3 & 3, Consumers: 1 + shape>>5%3, KeyGroups: 8, MaxRecord: 100_000}
+	h.Declaration = frame.Declaration{Partitioner: uint8(shape & 7), Producers: shape >> 3 & 3, Consumers: 1 + shape>>5%3, KeyGroups: 8, MaxRecordBytes: 100_000}
 	return h
 }
 

@@ -21,6 +21,7 @@ type Shared struct {
 	ID                uint64 // identifies this run of the daemon
 	Pool              *memseg.Pool
 	MaxExchanges      int
+	LayerBytes        int // claimed ahead for every client, where the daemon requires TLS
 	BuffersPerChannel int
 	FloatingBuffers   int
 	BufferTimeout     time.Duration // how long a part-filled frame may wait for more
@@ -42,8 +43,8 @@ type Hub struct {
 	graves    graveyard
 	totals    Totals
 
-	dirty   []*Link // may have something to write
-	delayed []*Link // hold back a part-filled frame
+	dirty   []*Link     // may have something to write
+	holding []*exchange // have a hold
 	iovecs  [][]byte
 	router  router
 }
@@ -56,7 +57,7 @@ func NewHub(s *Shared) *Hub { return &Hub{Shared: s, byName: map[string]*exchang
 // layerBytes is the memory that TLS and compression take on this connection.
 func (h *Hub) Attach(now time.Time, conn Conn, hello frame.Hello, layerBytes int) *Link {
 	l := &Link{hub: h, conn: conn, features: hello.Features, manual: hello.Manual, timeout: hello.Timeout, heardAt: now, spokeAt: now}
-	if err := h.admit(now, l, hello, layerBytes); err != nil {
+	if err := h.admit(now, l, hello, max(0, layerBytes-h.LayerBytes)); err != nil {
 		if err.Code != frame.CodeFinished {
 			h.totals.Refused++
 			h.Log.Warn().Str("exchange", hello.Exchange).Str("client", hello.Label).Err(err).Msg("refused a client")
@@ -83,7 +84,9 @@ func (h *Hub) admit(now time.Time, l *Link, hello frame.Hello, layerBytes int) *
 	}
 	if x == nil {
 		if !h.takePlace() {
-			return frame.Errorf(frame.CodeLimit, "the daemon already has its limit of %d exchanges: raise --max-exchanges", h.MaxExchanges)
+			err := frame.Errorf(frame.CodeLimit, "the daemon already has its limit of %d exchanges: raise --max-exchanges", h.MaxExchanges)
+			err.Retry = hello.Resume
+			return err
 		}
 		x = &exchange{hub: h, name: hello.Exchange, pool: h.Pool.NewLocal(), createdAt: now, producers: map[uint64]*producer{}}
 		h.byName[x.name] = x
@@ -121,21 +124,14 @@ func (h *Hub) Dirty() bool { return len(h.dirty) > 0 }
 // calls it after each round of reads. It returns how soon to call again even if
 // nothing arrives, or 0.
 func (h *Hub) Flush(now time.Time) time.Duration {
-	for len(h.delayed) > 0 && !now.Before(h.delayed[0].delayedUntil) {
-		h.delayed[0].delayed = false
-		h.delayed[0].touch()
-		h.delayed = h.delayed[1:]
-	}
+	next := h.releaseHolds(now)
 	for i := 0; i < len(h.dirty); i++ { // a flush can dirty other links
 		l := h.dirty[i]
 		h.dirty[i], l.dirty = nil, false
 		l.flush(now)
 	}
 	h.dirty = h.dirty[:0]
-	if len(h.delayed) == 0 {
-		return 0
-	}
-	return max(1, h.delayed[0].delayedUntil.Sub(now))
+	return next
 }
 
 // Tick sends heartbeats and ends what has timed out. It returns how soon to call

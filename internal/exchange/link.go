@@ -24,7 +24,7 @@ type party interface {
 	receive(now time.Time, t frame.Type, payload []byte) error
 	// compose queues the frames that the party's state calls for, and returns how
 	// many bytes of a view to send after them as a Data frame.
-	compose(now time.Time) (*subpartition.View, int)
+	compose() (*subpartition.View, int)
 	// sent is called when a Data frame has been written completely.
 	sent(now time.Time)
 	// detach is called once, when the link ends.
@@ -53,8 +53,7 @@ type Link struct {
 	view     *subpartition.View
 	body     int
 
-	dirty, blocked, delayed bool
-	delayedUntil            time.Time
+	dirty, blocked bool
 }
 
 // touch asks for a flush at the end of this round.
@@ -89,14 +88,14 @@ func (l *Link) flush(now time.Time) {
 	if l.party != nil && len(l.queued) > l.x.maxQueuedBytes() {
 		l.fail(now, frame.Retryf(frame.CodeLimit, "the client has left %d bytes of control frames unread", len(l.queued)))
 	}
-	for l.party != nil && !l.blocked && (l.writing() || l.begin(now)) {
+	for l.party != nil && !l.blocked && (l.writing() || l.begin()) {
 		l.write(now)
 	}
 }
 
 // begin starts the next write, if there is anything to say.
-func (l *Link) begin(now time.Time) bool {
-	l.view, l.body = l.party.compose(now)
+func (l *Link) begin() bool {
+	l.view, l.body = l.party.compose()
 	if len(l.queued) == 0 && l.body == 0 {
 		return false
 	}

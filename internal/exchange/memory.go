@@ -24,7 +24,7 @@ type footprint struct {
 	seats       int               // for producers
 	slots       int               // for consumers
 	reported    int               // positions that consumers brought from other daemons
-	layerBytes  int               // TLS and compression
+	layerBytes  int               // beyond what is claimed ahead
 }
 
 func (h *Hub) partitionConfig(d frame.Declaration) subpartition.Config {
@@ -51,7 +51,8 @@ func (x *exchange) resize(f footprint) *frame.Error {
 		exclusive, largest := rules.ProducerCredit(d)
 		required = x.hub.partitionConfig(d).SlackBytes() + f.seats*exclusive + largest - exclusive
 	}
-	charged := exchangeBytes + len(d.Schema) + f.seats*(linkBytes+carryBytes) + f.slots*linkBytes + f.rows()*rowBytes + f.layerBytes
+	perLink := linkBytes + x.hub.LayerBytes
+	charged := exchangeBytes + len(d.Schema) + f.seats*(perLink+carryBytes) + f.slots*(perLink+len(d.Schema)) + f.rows()*rowBytes + f.layerBytes
 	if needed, free, ok := x.pool.Require(required, charged); !ok {
 		return frame.Errorf(frame.CodeNoMemory,
 			"exchange %q with %d producers and %d consumers needs %d more bytes (%s) and the daemon has %d free (%s): raise the daemon's --memory, or use fewer of them or a smaller --max-record",

@@ -98,7 +98,7 @@ func (p *producer) receive(now time.Time, t frame.Type, payload []byte) error {
 			return err
 		}
 		if !p.x.gate.Announce(account, next, all) {
-			return frame.Errorf(frame.CodeTooLarge, "no batch can cost %d bytes when the largest record is %d", next, p.x.declaration.MaxRecord)
+			return frame.Errorf(frame.CodeTooLarge, "no batch can cost %d bytes when the largest record is %d", next, p.x.declaration.MaxRecordBytes)
 		}
 		p.link.touch()
 	case frame.TypeRelease:
@@ -124,8 +124,12 @@ func (p *producer) receive(now time.Time, t frame.Type, payload []byte) error {
 	return nil
 }
 
-// blockedGap is how long after a Waiting frame a producer still counts as blocked.
-const blockedGap = 600 * time.Millisecond
+const (
+	// blockedGap is how long after a Waiting frame a producer still counts as blocked.
+	blockedGap = 600 * time.Millisecond
+	// pressGap is how often a consumer that does not confirm is told again.
+	pressGap = 200 * time.Millisecond
+)
 
 // waiting passes a blocked producer's plea on to the consumers that confirm by hand.
 func (p *producer) waiting(now time.Time) {
@@ -133,15 +137,20 @@ func (p *producer) waiting(now time.Time) {
 		p.blockedSince = now
 	}
 	p.blockedAt = now
-	for _, c := range p.x.consumers { // not only its own: any of them may hold the reserve
-		if c.link != nil && c.link.manual {
-			c.pressed = true
+	consumers := p.outputs()
+	if p.x.gate.Contended() { // any of them may hold the reserve
+		consumers = p.x.consumers
+	}
+	for _, c := range consumers {
+		holds := c.unconfirmedRuns > 0 || p.resolved < p.barrier
+		if c.link != nil && c.link.manual && holds && now.Sub(c.pressedAt) >= pressGap {
+			c.pressed, c.pressedAt = true, now
 			c.link.touch()
 		}
 	}
 }
 
-func (p *producer) compose(time.Time) (*subpartition.View, int) {
+func (p *producer) compose() (*subpartition.View, int) {
 	l := p.link
 	if n := p.x.gate.Grant(&p.seat.account); n > 0 {
 		l.sendNumbers(frame.TypeCredit, uint64(n))

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// carryBytes holds any frame but the Batch of one large record.
+	// carryBytes holds any frame but a large Batch.
 	carryBytes = frame.HeaderBytes + frame.BatchHeaderBytes + frame.MaxBatchBytes
 	// maxControlBytes is the longest control frame that a client sends after its Hello.
 	maxControlBytes = 4<<10 + 64
@@ -95,7 +95,7 @@ func (l *Link) growCarry(h frame.Header) error {
 	p, isProducer := l.party.(*producer)
 	if h.Type != frame.TypeBatch || !isProducer {
 		if h.Length > maxControlBytes {
-			return frame.Errorf(frame.CodeTooLarge, "frame of type %d has %d bytes, limit %d", h.Type, h.Length, maxControlBytes)
+			return controlTooLarge(h.Type, h.Length)
 		}
 		c.bytes = append(make([]byte, 0, size), c.header[:]...)
 		return nil
@@ -118,10 +118,17 @@ func (l *Link) growCarry(h frame.Header) error {
 }
 
 func (l *Link) dispatch(now time.Time, t frame.Type, payload []byte) error {
-	if t == frame.TypeHeartbeat {
+	switch {
+	case t != frame.TypeBatch && len(payload) > maxControlBytes:
+		return controlTooLarge(t, len(payload))
+	case t == frame.TypeHeartbeat:
 		return nil
 	}
 	return l.party.receive(now, t, payload)
+}
+
+func controlTooLarge(t frame.Type, length int) error {
+	return frame.Errorf(frame.CodeTooLarge, "frame of type %d has %d bytes, limit %d", t, length, maxControlBytes)
 }
 
 func unexpected(t frame.Type, role string) error {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/memseg"
 	"github.com/shuffled-dev/shuffled/selector"
 )
@@ -17,6 +18,9 @@ func (p *producer) receiveBatch(now time.Time, payload []byte) error {
 	}
 	if err := p.checkOrder(b); err != nil {
 		return err
+	}
+	if limit := rules.LargestFrame(x.declaration) - frame.RunHeaderBytes; len(b.Body) > limit {
+		return frame.Errorf(frame.CodeTooLarge, "batch %d has a body of %d bytes, limit %d", b.Seq, len(b.Body), limit)
 	}
 	cost := frame.Cost(b.Count, len(b.Body), len(x.consumers))
 	if cost > account.Held() {
@@ -39,8 +43,9 @@ func (p *producer) receiveBatch(now time.Time, payload []byte) error {
 	p.inflight.Push(batch{runs: int32(len(r.touched)), bytes: int32(kept), at: now.Sub(x.createdAt)})
 	p.received++
 	p.count(b)
+	p.holdFrames(now, len(b.Body))
 	if len(b.Body) > frame.MaxBatchBytes {
-		p.link.touch() // half of a large record's credit is free again
+		p.link.touch() // half of a large batch's credit is free again
 		x.offerReserve()
 	}
 	if b.Seq < p.replayed { // consumers may have confirmed it before it got here

@@ -31,7 +31,7 @@ func newRouteBench(t testing.TB, keyType selector.KeyType, size, consumers int) 
 	t.Cleanup(func() { r.hub.Close(time.Time{}); _ = pool.Close() })
 	hello := frame.Hello{
 		Exchange: "x", Timeout: time.Hour, Grace: time.Hour, Position: frame.Position{Incarnation: 1},
-		Declaration: frame.Declaration{KeyType: uint8(keyType), Producers: 1, Consumers: consumers, KeyGroups: selector.MaxKeyGroups, MaxRecord: 1 << 20},
+		Declaration: frame.Declaration{KeyType: uint8(keyType), Producers: 1, Consumers: consumers, KeyGroups: selector.MaxKeyGroups, MaxRecordBytes: 1 << 20},
 	}
 	r.producer = r.hub.Attach(time.Time{}, &sink{math.MaxInt}, hello, 0)
 	for i := range consumers {

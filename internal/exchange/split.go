@@ -37,7 +37,7 @@ func (r *router) reset(channels int) {
 func (r *router) split(p *producer, b frame.Batch) ([]memseg.Piece, error) {
 	routing, pieces := p.x.routing, r.pieces[:b.Count]
 	at, done := 0, 0
-	if routing.Partitioner == selector.Hash && routing.KeyType == selector.Int64 && p.x.declaration.MaxRecord >= 8+0x7f {
+	if routing.Partitioner == selector.Hash && routing.KeyType == selector.Int64 && p.x.declaration.MaxRecordBytes >= 8+0x7f {
 		at, done = pickShortInt64(&p.selector, b.Body, pieces)
 	}
 	if err := p.pick(b, at, pieces, done); err != nil {
@@ -74,7 +74,7 @@ func pickShortInt64(s *selector.Selector, body []byte, pieces []memseg.Piece) (a
 // pick checks the records from the done-th on, which starts at offset at, and fills in
 // their pieces.
 func (p *producer) pick(b frame.Batch, at int, pieces []memseg.Piece, done int) error {
-	routing, maxRecord := p.x.routing, p.x.declaration.MaxRecord
+	routing, maxRecord := p.x.routing, p.x.declaration.MaxRecordBytes
 	for i := done; i < len(pieces); i++ {
 		channel := 0
 		if routing.Partitioner == selector.Custom && len(b.Body)-at >= 2 {

@@ -36,8 +36,8 @@ func CheckDeclaration(d frame.Declaration) *frame.Error {
 	switch err := Routing(d).Validate(); {
 	case err != nil:
 		return invalid("%v", err)
-	case d.MaxRecord < 1 || d.MaxRecord > frame.MaxRecordBytes:
-		return invalid("the largest record (--max-record) is %d bytes, and must be from 1 to %d", d.MaxRecord, frame.MaxRecordBytes)
+	case d.MaxRecordBytes < 1 || d.MaxRecordBytes > frame.MaxRecordBytes:
+		return invalid("the largest record (--max-record) is %d bytes, and must be from 1 to %d", d.MaxRecordBytes, frame.MaxRecordBytes)
 	case len(d.Schema) > frame.MaxSchemaBytes:
 		return invalid("the schema or CSV header has %d bytes, limit %d", len(d.Schema), frame.MaxSchemaBytes)
 	}
@@ -99,8 +99,8 @@ func fields(d frame.Declaration) []string {
 	r := Routing(d)
 	return []string{
 		fmt.Sprint("partitioner ", r.Partitioner), fmt.Sprint("consumers ", d.Consumers), fmt.Sprint("producers ", d.Producers),
-		fmt.Sprint("key type ", r.KeyType), fmt.Sprint("key groups ", d.KeyGroups), fmt.Sprint("max record ", d.MaxRecord),
-		fmt.Sprint("unbounded ", d.Unbounded), fmt.Sprintf("header %.200q", d.Schema),
+		fmt.Sprint("key type ", r.KeyType), fmt.Sprint("key groups ", d.KeyGroups), fmt.Sprint("max record ", d.MaxRecordBytes),
+		fmt.Sprint("unbounded ", d.Unbounded), fmt.Sprintf("schema or CSV header %.200q", d.Schema),
 	}
 }
 
@@ -117,7 +117,7 @@ func Rivals(exchange string, index int, first, second string) *frame.Error {
 // batch, and the cost of the largest batch.
 func ProducerCredit(d frame.Declaration) (exclusive, largest int) {
 	exclusive = frame.Cost(0, frame.MaxBatchBytes, d.Consumers)
-	return exclusive, max(exclusive, frame.Cost(1, d.MaxRecord+frame.MaxRecordOverhead, d.Consumers))
+	return exclusive, max(exclusive, frame.Cost(0, d.MaxRecordBytes+frame.MaxRecordOverhead, d.Consumers))
 }
 
 // ConsumerCredit is a daemon's exclusive credit at a consumer. It covers any
@@ -126,7 +126,20 @@ const ConsumerCredit = 64 << 10
 
 // LargestFrame is the longest payload of a Batch or a run on the exchange.
 func LargestFrame(d frame.Declaration) int {
-	return frame.RunHeaderBytes + max(frame.MaxBatchBytes, d.MaxRecord+frame.MaxRecordOverhead)
+	return frame.RunHeaderBytes + max(frame.MaxBatchBytes, d.MaxRecordBytes+frame.MaxRecordOverhead)
+}
+
+// BatchBytes is the size of frame that a producer fills. Each consumer's share of a batch
+// has a fixed cost, so where a batch is split many ways, a larger one is faster.
+func BatchBytes(d frame.Declaration, bufferBytes int) int {
+	size := 64 << 10
+	switch Routing(d).Partitioner {
+	case selector.Hash, selector.Rebalance, selector.Shuffle, selector.Custom:
+		for 2*size <= min(d.Consumers<<11, d.MaxRecordBytes, bufferBytes/8, 1<<20) {
+			size *= 2
+		}
+	}
+	return size
 }
 
 // DataFrameBytes is where the daemon ends a Data frame, unless one run is longer.

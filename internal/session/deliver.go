@@ -129,7 +129,7 @@ func (c *Consumer) commit(left int) {
 	for _, p := range c.touched {
 		position := p.seen
 		if left > 0 && p == c.lastRun.from {
-			position.Next, position.Skip = c.lastRun.seq, c.lastRun.count-left
+			position.Next, position.Skip = c.lastRun.seq, max(0, c.lastRun.count-left)
 		}
 		p.touched = false
 		c.record(p, position)

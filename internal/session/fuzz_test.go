@@ -11,7 +11,7 @@ import (
 )
 
 var (
-	testDeclaration = frame.Declaration{Producers: 2, Consumers: 1, KeyGroups: 1, MaxRecord: 100}
+	testDeclaration = frame.Declaration{Producers: 2, Consumers: 1, KeyGroups: 1, MaxRecordBytes: 100}
 	noHooks         = Hooks{Wake: func() {}, Cut: func() {}}
 )
 

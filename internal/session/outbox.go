@@ -8,10 +8,7 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/ring"
 )
 
-const (
-	prefixBytes = frame.HeaderBytes + frame.BatchHeaderBytes
-	blockBytes  = prefixBytes + frame.MaxBatchBytes
-)
+const prefixBytes = frame.HeaderBytes + frame.BatchHeaderBytes
 
 // outbox holds a producer's batches from their first record until they are confirmed,
 // as whole frames, so that sending and replaying copy nothing. Small batches share a
@@ -26,10 +23,11 @@ type outbox struct {
 	records   uint64            // in sealed batches, confirmed or not
 	barrier   uint64            // the last one added
 
-	blocks    ring.Queue[block]
-	held      int // bytes in blocks
-	limit     int
-	consumers int
+	blocks     ring.Queue[block]
+	held       int // bytes in blocks
+	limit      int
+	blockBytes int // and so the most in a batch, but for one larger record
+	consumers  int
 }
 
 type batch struct {
@@ -60,7 +58,7 @@ func (o *outbox) open(n int, inUse uint64) bool {
 	if n += prefixBytes; n > cap(o.tail)-len(o.tail) {
 		o.tail = nil
 		o.recycle(inUse)
-		n = max(n, blockBytes)
+		n = max(n, o.blockBytes)
 		if o.held > 0 && o.held+n > o.limit {
 			return false
 		}

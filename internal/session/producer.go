@@ -23,7 +23,7 @@ const busyTick = 25 * time.Millisecond
 type Producer struct {
 	outbox
 	maxRecord int
-	maxShort  int // maxRecord, or -1 if records need a channel before them
+	short     shortRule
 	keyWidth  int // 0 for any
 	custom    bool
 
@@ -54,45 +54,19 @@ func NewProducer(now time.Time, addr string, hello frame.Hello, bufferBytes int,
 	d, routing := hello.Declaration, rules.Routing(hello.Declaration)
 	hello.Position.Watermark = math.MinInt64
 	p := &Producer{
-		outbox:    outbox{limit: bufferBytes, consumers: d.Consumers},
-		maxRecord: d.MaxRecord, custom: routing.Partitioner == selector.Custom,
+		outbox:    outbox{limit: bufferBytes, blockBytes: rules.BatchBytes(d, bufferBytes), consumers: d.Consumers},
+		maxRecord: d.MaxRecordBytes, custom: routing.Partitioner == selector.Custom,
 		greeting: hello, notify: notify, inUse: math.MaxUint64, progressAt: now,
-	}
-	if p.maxShort = d.MaxRecord; p.custom {
-		p.maxShort = -1
 	}
 	if routing.Partitioner == selector.Hash {
 		p.keyWidth = routing.KeyType.Width()
 	}
+	if !p.custom {
+		p.short = newShortRule(d.MaxRecordBytes, p.keyWidth)
+	}
 	p.Addr, p.role, p.timeout, p.heardAt = addr, p, hello.Timeout, now
 	p.roster.first, p.roster.end = routing.Outputs(hello.Position.Index)
 	return p
-}
-
-// Append adds a record, or returns ErrFull. Only a custom exchange uses channel.
-func (p *Producer) Append(channel int, key, value []byte) error {
-	// Most records are short and join an open batch. They cost no call but the copy.
-	at, k, v := len(p.tail), len(key), len(value)
-	end := at + 2 + k + v
-	if k|v >= 0x80 || end > cap(p.tail) || uint(p.count-1) >= frame.MaxBatchRecords-1 || k+v > p.maxShort || k != p.keyWidth && p.keyWidth != 0 {
-		return p.appendAny(channel, key, value)
-	}
-	p.tail = p.tail[:end]
-	p.count++
-	record := p.tail[at:]
-	record[0], record[1] = byte(k), byte(v)
-	copyShort(record[2:], key)
-	copyShort(record[2+k:], value)
-	return nil
-}
-
-// copyShort is copy, with no call for the size of an integer.
-func copyShort(dst, src []byte) {
-	if len(src) == 8 {
-		*(*[8]byte)(dst) = [8]byte(src)
-	} else {
-		copy(dst, src)
-	}
 }
 
 func (p *Producer) appendAny(channel int, key, value []byte) error {
@@ -111,9 +85,8 @@ func (p *Producer) appendAny(channel int, key, value []byte) error {
 	}
 	p.tail = frame.AppendRecord(p.tail, key, value)
 	p.count++
-	if n > frame.MaxBatchBytes {
+	if prefixBytes+n > p.blockBytes {
 		p.sealRecords()
-		p.tail = nil
 	}
 	return nil
 }

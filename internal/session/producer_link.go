@@ -134,8 +134,7 @@ func (p *Producer) written() {
 	}
 }
 
-// affordNext spends the credit for the next batch, sealing it if it is still open. If
-// it cannot go yet, it stays open and goes on filling.
+// affordNext spends the credit for the next batch, or announces it.
 func (p *Producer) affordNext() bool {
 	var next batch
 	switch p.stuck = false; {
@@ -149,16 +148,15 @@ func (p *Producer) affordNext() bool {
 	if p.stuck = next.after > p.greeting.Position.Resolved; p.stuck {
 		return false
 	}
-	if p.stuck = !p.window.Spend(next.cost); p.stuck {
-		if p.window.Announce() {
-			p.sendNumbers(frame.TypeBacklog, uint64(next.cost), uint64(next.cost+p.held))
-		}
-		return false
+	p.stuck = !p.window.Spend(next.cost)
+	announce := p.stuck && p.window.Announce()
+	if announce {
+		p.sendNumbers(frame.TypeBacklog, uint64(next.cost), uint64(next.cost+p.held))
 	}
-	if p.next == p.sealed() {
-		p.sealRecords()
+	if p.next == p.sealed() && (announce || !p.stuck) {
+		p.sealRecords() // its cost is now fixed
 	}
-	return true
+	return !p.stuck
 }
 
 func (p *Producer) down(_ time.Time, why error, _ bool) {

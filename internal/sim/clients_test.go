@@ -172,7 +172,7 @@ func (p *producer) send(w *world) func() error {
 	j := p.job
 	e := entry{number: p.number, size: w.IntN(40), barrier: p.barrier, watermark: p.watermark}
 	if w.chance(j.bigEvery) {
-		e.size = j.declaration.MaxRecord - 13 - w.IntN(2)*w.IntN(j.declaration.MaxRecord-13)
+		e.size = j.declaration.MaxRecordBytes - 13 - w.IntN(2)*w.IntN(j.declaration.MaxRecordBytes-13)
 	}
 	key := binary.BigEndian.AppendUint64(nil, uint64(w.IntN(20)))
 	first := p.selector.Select(uint64(e.number), key)

@@ -113,10 +113,10 @@ func (w *world) newJob(name string, upstream *job) *job {
 	j := &job{name: name, records: pick(w, 3, 40, 200), burst: pick(w, 1, 4, 50), bigEvery: 1 << 30}
 	d := frame.Declaration{
 		Partitioner: uint8(w.IntN(8)), KeyType: uint8(selector.Int64), Unbounded: w.chance(4),
-		Producers: w.IntN(5), Consumers: 1 + w.IntN(4), KeyGroups: 128, MaxRecord: pick(w, 100, 100, 100, 9000, 70_000, 200_000),
+		Producers: w.IntN(5), Consumers: 1 + w.IntN(4), KeyGroups: 128, MaxRecordBytes: pick(w, 100, 300, 300, 9000, 70_000, 200_000),
 	}
-	if d.MaxRecord > 100 {
-		j.bigEvery = max(1, j.records/pick(w, 2, 8)*min(d.MaxRecord, 70_000)/70_000)
+	if d.MaxRecordBytes > 300 {
+		j.bigEvery = max(1, j.records/pick(w, 2, 8)*min(d.MaxRecordBytes, 70_000)/70_000)
 		w.socketBytes = max(w.socketBytes, 20_000)
 	}
 	if upstream != nil {

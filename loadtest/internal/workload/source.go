@@ -14,8 +14,12 @@ type Source struct {
 	stream Stream
 	key    [8]byte
 	values []byte // a plain workload's ring of values, stamped in place; otherwise scratch
+	keys   [batchRecords][8]byte
+	batch  [batchRecords]client.Record
 	_      [64]byte
 }
+
+const batchRecords = 128
 
 // NewSource returns a source of s.
 func NewSource(s Stream) *Source {
@@ -40,26 +44,44 @@ func (s *Source) Record(seq uint64) (key, value []byte) {
 }
 
 // Send sends the records from seq up to end, and returns the first that it did not send.
-func (s *Source) Send(ctx context.Context, p *client.Producer, seq, end uint64) (uint64, error) {
-	st := &s.stream
-	if st.rows != nil {
-		for ; seq < end; seq++ {
-			key, value := s.Record(seq)
-			if err := p.Send(ctx, key, value); err != nil {
+// It hands them over in batches, unless told otherwise or they are built in scratch space.
+func (s *Source) Send(ctx context.Context, p *client.Producer, seq, end uint64, oneByOne bool) (uint64, error) {
+	for seq < end && s.stream.rows != nil {
+		key, value := s.Record(seq)
+		if err := p.Send(ctx, key, value); err != nil {
+			return seq, err
+		}
+		seq++
+	}
+	for seq < end {
+		batch := s.fill(seq, int(min(end-seq, batchRecords, s.stream.ring)))
+		if !oneByOne {
+			n, err := p.SendBatch(ctx, batch)
+			if seq += uint64(n); err != nil {
 				return seq, err
 			}
+			continue
 		}
-		return seq, nil
-	}
-	// This is Record, with everything inlined.
-	for w := st.Workload; seq < end; seq++ {
-		at := st.valueAt(seq)
-		value := s.values[at : at+w.plain.ValueBytes]
-		binary.LittleEndian.PutUint64(value, seq<<TagBits|st.Tag)
-		binary.BigEndian.PutUint64(s.key[:], w.plain.Key(st.First+seq))
-		if err := p.Send(ctx, s.key[:], value); err != nil {
-			return seq, err
+		for i := range batch {
+			if err := p.Send(ctx, batch[i].Key, batch[i].Value); err != nil {
+				return seq, err
+			}
+			seq++
 		}
 	}
 	return seq, nil
+}
+
+// fill is Record for n records of a plain workload, with everything inlined.
+func (s *Source) fill(seq uint64, n int) []client.Record {
+	st, values := &s.stream, s.values
+	plain, batch, keys := st.plain, s.batch[:n], s.keys[:n]
+	for i := range batch {
+		value := values[st.valueAt(seq):][:plain.ValueBytes]
+		binary.LittleEndian.PutUint64(value, seq<<TagBits|st.Tag)
+		binary.BigEndian.PutUint64(keys[i][:], plain.Key(st.First+seq))
+		batch[i].Key, batch[i].Value = keys[i][:], value
+		seq++
+	}
+	return batch
 }

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package memseg
+
+const prefault = 0
