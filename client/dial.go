@@ -50,7 +50,10 @@ func (d *dialer) dial(ctx context.Context, addr string) (conn, raw net.Conn, fea
 		features = frame.FeatureChecksum
 	}
 	if d.tls == nil {
-		return raw, raw, features, nil
+		if conn, err = stream.NewDirect(raw); err != nil {
+			raw.Close()
+		}
+		return conn, raw, features, err
 	}
 	secure := tls.Client(raw, d.tls)
 	if err := secure.HandshakeContext(ctx); err != nil {

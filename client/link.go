@@ -161,6 +161,7 @@ func (l *link) receive(in *frameReader) error {
 // application adds during one write becomes the next batch.
 func (l *link) write(ctx context.Context, conn net.Conn, compressor *stream.Writer) {
 	var slices, unwritten net.Buffers
+	direct, _ := conn.(*stream.Direct)
 	for {
 		l.mu.Lock()
 		slices = l.core.Output(time.Now(), slices[:0])
@@ -174,6 +175,8 @@ func (l *link) write(ctx context.Context, conn net.Conn, compressor *stream.Writ
 			case <-ctx.Done():
 				return
 			}
+		case compressor == nil && direct != nil:
+			err = direct.Writev(slices)
 		case compressor == nil:
 			_, err = unwritten.WriteTo(conn)
 		default:

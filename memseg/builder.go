@@ -40,8 +40,12 @@ func Scatter(logs []BufferBuilder, src []byte, pieces []Piece) {
 	const short = 32
 	for _, p := range pieces {
 		b, start, n := &logs[p.Log], int(p.Start), int(p.End-p.Start)
-		if n > short || start+short > len(src) || b.fill+short > len(b.tail) {
+		if b.fill+max(n, short) > len(b.tail) {
 			b.Append(src[start : start+n])
+			continue
+		}
+		if n > short || start+short > len(src) {
+			b.fill += copy(b.tail[b.fill:], src[start:start+n])
 			continue
 		}
 		// Two fixed moves. What they copy beyond the piece is overwritten by the next.

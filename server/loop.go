@@ -12,6 +12,7 @@ import (
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
+	"github.com/shuffled-dev/shuffled/internal/stream"
 )
 
 const (
@@ -38,7 +39,7 @@ type loop struct {
 	flushTimer     *time.Timer
 	tickTimer      *time.Timer
 	tickEvery      time.Duration
-	vectors        vectors
+	vectors        stream.Vectors
 }
 
 func startLoop(shared *exchange.Shared) (*loop, error) {

@@ -32,7 +32,7 @@ func (s *socket) Writev(slices [][]byte) int {
 	if s.released {
 		return 0
 	}
-	n, err := s.loop.vectors.write(s.fd, slices)
+	n, err := s.loop.vectors.Write(uintptr(s.fd), slices)
 	if err != nil && !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
 		return 0 // the peer is gone; reading finds its last words, and then the end
 	}

@@ -142,12 +142,16 @@ func (c *consumer) advance(now time.Time) {
 func (p *producer) release(now time.Time) {
 	account := &p.seat.account
 	for p.inflight.Len() > 0 && p.inflight.At(0).runs == 0 {
-		account.Free(int(p.inflight.Pop().bytes))
+		n := int(p.inflight.Pop().bytes)
+		account.Free(n)
+		p.freed += n
 		p.confirmed++
 	}
 	p.x.gate.Settle(account)
 	p.x.offerReserve()
-	p.link.touch()
+	if 3*p.freed >= account.Used() { // by quarters, to spare both ends their system calls
+		p.link.touch()
+	}
 	if p.superseded {
 		p.x.byIndex[p.id.Index].link.touch() // the seat's credit is now its successor's
 	}

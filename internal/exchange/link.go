@@ -144,7 +144,7 @@ func (l *Link) tick(now time.Time) {
 	switch silent := now.Sub(l.heardAt); {
 	case silent > l.timeout:
 		l.fail(now, frame.Retryf(frame.CodeTimeout, "the daemon heard nothing from the client for %v", silent.Round(time.Millisecond)))
-	case now.Sub(l.spokeAt) >= l.timeout/3 && len(l.queued) == 0:
+	case now.Sub(l.spokeAt) >= l.timeout*2/5 && len(l.queued) == 0:
 		if c, ok := l.party.(*consumer); ok {
 			c.handBack()
 		}

@@ -61,6 +61,7 @@ type producer struct {
 	superseded bool
 
 	toldConfirmed, toldResolved uint64
+	freed                       int // bytes confirmed since it was last told
 	consumersChanged            bool
 
 	awaySince, blockedSince, blockedAt time.Time
@@ -137,6 +138,7 @@ func (p *producer) waiting(now time.Time) {
 		p.blockedSince = now
 	}
 	p.blockedAt = now
+	p.link.touch()
 	consumers := p.outputs()
 	if p.x.gate.Contended() { // any of them may hold the reserve
 		consumers = p.x.consumers
@@ -152,6 +154,7 @@ func (p *producer) waiting(now time.Time) {
 
 func (p *producer) compose() (*subpartition.View, int) {
 	l := p.link
+	p.freed = 0
 	if n := p.x.gate.Grant(&p.seat.account); n > 0 {
 		l.sendNumbers(frame.TypeCredit, uint64(n))
 	}

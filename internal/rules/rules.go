@@ -143,4 +143,4 @@ func BatchBytes(d frame.Declaration, bufferBytes int) int {
 }
 
 // DataFrameBytes is where the daemon ends a Data frame, unless one run is longer.
-const DataFrameBytes = 256 << 10
+const DataFrameBytes = 1 << 20

@@ -12,7 +12,7 @@ import (
 )
 
 // maxWriteBytes ends a write, so that its blocks can be reused before the next is done.
-const maxWriteBytes = 512 << 10
+const maxWriteBytes = 1 << 20
 
 func (p *Producer) hello() frame.Hello {
 	h := p.greeting

@@ -1,5 +1,5 @@
 // Package stream is what lies between a socket and frames, for both ends of a link:
-// addresses and compression.
+// addresses, system calls and compression.
 package stream
 
 import (
