@@ -32,7 +32,7 @@ type sendCmd struct {
 }
 
 func (*sendCmd) Help() string {
-	return `Like a pipe, send waits for its consumers. It exits 0 only when they have confirmed every record. If it stops before the end of its input, they fail too.
+	return `Like a pipe, send waits for its consumers. It exits 0 only when they have confirmed every record. If it fails or is interrupted, they fail too.
 
 Examples:
 

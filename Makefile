@@ -1,0 +1,76 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+BUILD := CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)"
+PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+PYTHON_SOURCES := . ../examples/python-workers
+VENV := $(CURDIR)/.venv/bin
+SEEDS ?= 100000
+FUZZTIME ?= 5m
+
+.PHONY: help build test race lint python simulate chaos fuzz bench peers image manifests release
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/shuffled
+	$(BUILD) -o bin/shuffled ./cmd/shuffled
+
+test: ## Run the Go tests
+	go test ./...
+
+race: ## Run them under the race detector
+	go test -race ./...
+
+lint: ## Run gofmt, go vet and golangci-lint, on both modules
+	@test -z "$$(gofmt -l .)" || { echo "gofmt would change:"; gofmt -l .; exit 1; }
+	go vet ./...
+	GOOS=darwin go vet ./...
+	$(GOLANGCI_LINT) run ./...
+	cd loadtest/peers && go vet ./... && $(GOLANGCI_LINT) run ./...
+
+.venv/installed: python/pyproject.toml python/requirements-dev.txt
+	python3 -m venv .venv
+	$(VENV)/pip install --quiet --editable ./python --requirement python/requirements-dev.txt
+	touch $@
+
+python: .venv/installed ## Lint, type-check and test the Python client (needs openssl)
+	cd python && $(VENV)/ruff check $(PYTHON_SOURCES) && $(VENV)/ruff format --check $(PYTHON_SOURCES)
+	cd python && $(VENV)/mypy src benchmark.py ../examples/python-workers
+	cd python && $(VENV)/pytest
+
+simulate: ## Run SEEDS seeds of the simulator
+	go test ./internal/sim -run TestSeeds -v -seeds $(SEEDS) -timeout 0
+
+chaos: ## Kill daemons, cut links and then kill consumers too, over 100 million records
+	go run ./loadtest --chaos --kills 50 --cuts 500 --records 100000000
+	go run ./loadtest --chaos --kills 50 --cuts 500 --records 100000000 --kill-consumers --consumer-kills 20
+
+fuzz: ## Run each fuzz target for FUZZTIME
+	@set -e; for file in $$(git grep -l '^func Fuzz' -- '*_test.go'); do \
+		for target in $$(sed -n 's/^func \(Fuzz[A-Za-z0-9]*\).*/\1/p' $$file); do \
+			go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s; \
+		done; \
+	done
+
+bench: ## Run the Go benchmarks
+	go test ./... -run '^$$' -bench . -benchmem
+
+peers: ## Compare with Flink, NATS and the relay (needs a JDK and Maven)
+	go run -C loadtest/peers . --duration 3s --plot $(CURDIR)/docs/images/peers.svg
+
+image: ## Build the image, and load it under a 128 MiB limit (needs podman or Docker)
+	deploy/check-image.sh
+
+manifests: ## Check the manifests against a real API server (needs etcd, kube-apiserver and kubectl)
+	deploy/check-manifests.sh
+
+release: ## Build archives and checksums in dist/
+	rm -rf dist
+	@set -e; for platform in $(PLATFORMS); do \
+		name=shuffled_$(VERSION)_$$platform; echo dist/$$name.tar.gz; \
+		GOOS=$${platform%_*} GOARCH=$${platform#*_} $(BUILD) -o dist/$$name/shuffled ./cmd/shuffled; \
+		cp -R README.md docs dist/$$name; \
+		tar -C dist -czf dist/$$name.tar.gz $$name; \
+		rm -r dist/$$name; \
+	done
+	cd dist && shasum -a 256 *.tar.gz > SHA256SUMS
