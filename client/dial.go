@@ -45,7 +45,7 @@ func (d *dialer) dial(ctx context.Context, addr string) (conn, raw net.Conn, fea
 	if raw, err = (&net.Dialer{KeepAlive: -1}).DialContext(ctx, network, address); err != nil {
 		return nil, nil, 0, err
 	}
-	stream.Widen(raw)
+	stream.Tune(raw)
 	if d.checksum == ChecksumOn || d.checksum == ChecksumAuto && d.tls == nil && !stream.IsLocal(raw.RemoteAddr()) {
 		features = frame.FeatureChecksum
 	}

@@ -45,7 +45,7 @@ func runRelay(ctx context.Context, o *options, w *workload.Workload) (result *re
 		if conns[i], err = net.Dial(network, address); err != nil {
 			return nil, err
 		}
-		stream.Widen(conns[i])
+		stream.Tune(conns[i])
 		context.AfterFunc(ctx, func() { conns[i].Close() })
 	}
 	l := &relayLoad{recordBytes: w.MeanBytes, block: make([]byte, child.RelayBufferBytes)}

@@ -27,7 +27,7 @@ const (
 func (s *Server) enroll(raw, conn net.Conn, hello frame.Hello) error {
 	l := s.loopFor(hello.Exchange)
 	c := &socket{hello: hello, layerBytes: stream.CodecBytes(hello.Features), onClose: func() { s.connections.Add(-1) }}
-	stream.Widen(raw)
+	stream.Tune(raw)
 	if conn != raw {
 		c.layerBytes += tlsBytes
 	}

@@ -17,9 +17,10 @@ import (
 
 const (
 	readBufferBytes = 1 << 20
-	// A read shorter than this is a trickle, and is answered without waiting for the
-	// end of the round.
+	// Reads are normally answered together, at the end of their round. A trickle is not
+	// made to wait, and a flood fills its writes by itself, so consumers may as well start.
 	trickleBytes = 4 << 10
+	floodBytes   = 256 << 10
 )
 
 // loop is one gnet event loop and the hub that it owns. It only moves bytes and time.
@@ -140,7 +141,7 @@ func (l *loop) OnTraffic(c gnet.Conn) gnet.Action {
 	b, _ := c.Next(-1)
 	now := time.Now()
 	c.Context().(*socket).link.Receive(now, b)
-	if len(b) < trickleBytes && !l.flushScheduled {
+	if len(b) < trickleBytes && !l.flushScheduled || len(b) >= floodBytes {
 		l.flush(now)
 	} else {
 		l.scheduleFlush()

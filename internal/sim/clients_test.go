@@ -94,7 +94,7 @@ func (j *job) addProducer(w *world, index int, rerun bool, d *daemon) *producer 
 	hello := p.hello(w)
 	hello.Declaration, hello.Position.Replace = j.declaration, rerun
 	p.selector = selector.New(j.routing, index, hello.Position.Incarnation)
-	p.core = session.NewProducer(w.now, "daemon", hello, 1<<(10+w.IntN(11)), p.notify)
+	p.core = session.NewProducer(w.now, "daemon", hello, 1<<(10+w.IntN(13)), p.notify)
 	p.wires = []*wire{newWire(&p.core.Link, d)}
 	p.wires[0].dialAt = p.pauseTo
 	j.producers = append(j.producers, p)

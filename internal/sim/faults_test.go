@@ -72,7 +72,7 @@ func retireDaemon(w *world) {
 func replaceConsumer(w *world) *consumer {
 	j := pick(w, w.jobs...)
 	c := pick(w, j.slots...).current
-	if !c.running() || len(j.consumers) > 12 {
+	if !c.running() || len(j.consumers) > len(j.slots)+10 {
 		return nil
 	}
 	w.log.Info().Stringer("consumer", c).Msg("FAULT: replaced")

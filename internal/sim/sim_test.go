@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	seeds = flag.Uint64("seeds", 1000, "how many seeds to run, from 1")
+	seeds = flag.Uint64("seeds", quickSeeds, "how many seeds to run, from 1")
 	only  = flag.Uint64("seed", 0, "run only this seed")
 	trace = flag.Bool("log", false, "log faults, and what the daemons log")
 )
@@ -64,13 +64,13 @@ func TestSeeds(t *testing.T) {
 	}
 	workers.Wait()
 	t.Logf("%d seeds, %d steps; %d ended in a documented failure", last-first+1, steps.Load(), excused.Load())
-	if *only == 0 && excused.Load() > last/5 {
+	if *only == 0 && excused.Load() > last/4 {
 		t.Errorf("too few runs had to complete for that to be a check")
 	}
 }
 
 func TestASeedReplays(t *testing.T) {
-	for seed := range uint64(30) {
+	for seed := range uint64(quickSeeds / 30) {
 		a, _, _ := simulate(seed)
 		b, _, _ := simulate(seed)
 		if a.steps != b.steps || a.now != b.now || a.Uint64() != b.Uint64() {

@@ -87,7 +87,7 @@ func (w *world) build() {
 	poolBytes := pick(w, 0, 0, 100<<10, 4<<20) // often the least that admits the jobs
 	for i := range pick(w, 1, 1, 2, 3) {
 		var upstream *job
-		if i > 0 && w.jobs[i-1].routing.Producers > 0 && w.chance(2) {
+		if i > 0 && w.jobs[i-1].routing.Producers > 0 && len(w.jobs[i-1].slots) <= maxRuns && w.chance(2) {
 			upstream = w.jobs[i-1]
 		}
 		w.jobs = append(w.jobs, w.newJob(fmt.Sprint("job", i), upstream))
@@ -119,6 +119,9 @@ func (w *world) newJob(name string, upstream *job) *job {
 		j.bigEvery = max(1, j.records/pick(w, 2, 8)*min(d.MaxRecordBytes, 70_000)/70_000)
 		w.socketBytes = max(w.socketBytes, 20_000)
 	}
+	if d.MaxRecordBytes == 200_000 && w.chance(40) { // wide enough for large batches and held frames
+		d.Consumers, j.records, j.burst, j.bigEvery = 64, 30, 50, 3
+	}
 	if upstream != nil {
 		d.Producers = len(upstream.slots)
 	}
@@ -145,7 +148,7 @@ func (w *world) newJob(name string, upstream *job) *job {
 
 // minimumBytes asks a daemon what it claims for the job.
 func (j *job) minimumBytes(w *world) int {
-	pool, err := memseg.NewPool(8 << 20)
+	pool, err := memseg.NewPool(16 << 20)
 	w.check(err)
 	defer pool.Close()
 	hub := exchange.NewHub(&exchange.Shared{Pool: pool, MaxExchanges: 1})

@@ -41,10 +41,15 @@ func IsLocal(addr net.Addr) bool {
 	return !ok || tcp.IP.IsLoopback()
 }
 
-// Widen asks for a send buffer that holds several frames on a Unix socket, where it does
-// not grow by itself as TCP's does. The system may give less, which only costs speed.
-func Widen(c net.Conn) {
-	if u, ok := c.(*net.UnixConn); ok {
-		_ = u.SetWriteBuffer(1 << 20)
+// Tune sets up a socket that stays on this machine. The system may refuse, which only
+// costs speed.
+func Tune(c net.Conn) {
+	switch c := c.(type) {
+	case *net.UnixConn:
+		_ = c.SetWriteBuffer(1 << 20) // it does not grow by itself, as TCP's does
+	case *net.TCPConn:
+		if raw, err := c.SyscallConn(); err == nil && IsLocal(c.RemoteAddr()) {
+			_ = raw.Control(stopPacing)
+		}
 	}
 }

@@ -33,3 +33,9 @@ func result(n, _ uintptr, errno unix.Errno) (int, error) {
 	}
 	return int(n), nil
 }
+
+// stopPacing picks the congestion control that every kernel has and allows. Where BBR is
+// the default, it spreads each write over time to spare a network that is not there.
+func stopPacing(fd uintptr) {
+	_ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+}

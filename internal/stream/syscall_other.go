@@ -17,3 +17,5 @@ func read(fd uintptr, b []byte) (int, error) {
 	n, err := unix.Read(int(fd), b)
 	return max(0, n), err
 }
+
+func stopPacing(uintptr) {}

@@ -43,7 +43,8 @@ func startRelay(c Config) (addr string, stop func(), err error) {
 func relay(in, out net.Conn) {
 	defer in.Close()
 	defer out.Close()
-	stream.Widen(out)
+	stream.Tune(in)
+	stream.Tune(out)
 	buffer := make([]byte, RelayBufferBytes)
 	for {
 		n, err := in.Read(buffer)
