@@ -47,7 +47,7 @@ func TestSidecarCountsWhatIsUndelivered(t *testing.T) {
 	for _, grace := range []string{"100ms", "1h"} {
 		d := launchDaemon(t, "--drain-timeout "+grace)
 		recv := d.client("recv -i 0")
-		d.client("send -c 2 --partitioner broadcast", withText("a\nb\nc\n"))
+		d.client("send -c 2 --partitioner broadcast", withOpenText(t, "a\nb\nc\n"))
 		recv.awaitStdout("c\n")
 		recv.signal(syscall.SIGINT).exits(130) // having confirmed its three; consumer 1 never comes
 		d.signal(syscall.SIGTERM).awaitStderr("draining")
