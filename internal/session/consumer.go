@@ -119,12 +119,13 @@ func (c *Consumer) finish(now time.Time) {
 	if c.finishedAt.IsZero() {
 		c.finishedAt = now
 	}
-	// One timeout reveals a dead link, so two on a live one mean that the daemon knows.
-	patience := now.Add(-2 * c.greeting.Timeout)
 	mayAsk := func(p *remote) bool {
 		if p == nil || p.seen.Done || p.source == nil || p.source.retired {
 			return false
 		}
+		// The daemon drops a link that it has not heard for a timeout, and its bytes take less
+		// than another. So if it is still heard after two, it has the confirmation.
+		patience := p.source.heardAt.Add(-2 * c.greeting.Timeout)
 		return p.source.phase != phaseUp || c.finishedAt.After(patience) || p.source.upAt.After(patience)
 	}
 	if now.Sub(c.finishedAt) > c.greeting.Grace || !slices.ContainsFunc(c.inputs, mayAsk) {

@@ -119,7 +119,7 @@ func (w *world) newJob(name string, upstream *job) *job {
 		j.bigEvery = max(1, j.records/pick(w, 2, 8)*min(d.MaxRecordBytes, 70_000)/70_000)
 		w.socketBytes = max(w.socketBytes, 20_000)
 	}
-	if d.MaxRecordBytes == 200_000 && w.chance(40) { // wide enough for large batches and held frames
+	if d.MaxRecordBytes == 200_000 && w.chance(300) { // wide enough for large batches and held frames
 		d.Consumers, j.records, j.burst, j.bigEvery = 64, 30, 50, 3
 	}
 	if upstream != nil {

@@ -238,7 +238,7 @@ class Consumer:
             # Until it is done, a producer that loses its daemon needs the confirmation again.
             ended_at = time.monotonic()
             self._monitor.wait(
-                lambda: session.may_leave(ended_at, time.monotonic()),
+                lambda: session.may_leave(ended_at),
                 ended_at + self._options.grace,
             )
         self._end(None, Code.FINISHED)

@@ -143,13 +143,14 @@ class ConsumerSession(Session):
         gate = self.table.gate
         return self._finished or (gate is not None and not gate.unended)
 
-    def may_leave(self, ended_at: float, now: float) -> bool:
+    def may_leave(self, ended_at: float) -> bool:
         """Report whether no producer still needs to hear that its End is confirmed."""
+        patience = 2 * self._options.timeout
         return all(
             row.confirmed.done
             or (home := row.last_home) is None
             or home.retired
-            or (home.connected and now - max(home.changed_at, ended_at) > 2 * self._options.timeout)
+            or (home.connected and home.heard_at - max(home.changed_at, ended_at) > patience)
             for row in self.table.holders.values()
         )
 

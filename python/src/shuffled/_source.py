@@ -22,6 +22,7 @@ class Source(Peer):
         self.daemon: int | None = None  # its id, as of the last Welcome
         self.listed = True
         self.changed_at = now  # when it last connected or dropped
+        self.heard_at = now
         self.window = Window()
         self.unsent: set[Row] = set()
         self._session = session
@@ -44,6 +45,7 @@ class Source(Peer):
 
     def on_frame(self, type_: int, fields: Fields, now: float) -> None:
         session = self._session
+        self.heard_at = now
         match type_:
             case Type.DATA:
                 self.window.fill(fields.remaining())
