@@ -278,7 +278,7 @@ func (c *consumer) application(w *world) {
 			w.failf("%v got a malformed run", c)
 		}
 		c.checkRecord(w, d.Records[value:end], *d)
-		d.Records, d.Count, c.readAt = d.Records[end:], d.Count-1, w.now
+		d.Records, d.Count, c.readAt, w.readAt = d.Records[end:], d.Count-1, w.now, w.now
 		if out != nil && !out.ended {
 			out.owed++
 		}

@@ -58,6 +58,7 @@ type world struct {
 	faulty      bool
 	daemonLost  bool
 	steps       int
+	readAt      time.Time // when any consumer last got a record
 }
 
 type failure struct{ error }
@@ -191,7 +192,7 @@ func (w *world) run() (excused bool) {
 		}
 	}
 	w.faulty = false
-	for stop := w.now.Add(longestHandler + 3*grace); !w.settled() && w.now.Before(stop); {
+	for w.readAt = w.now; !w.settled() && w.now.Sub(w.readAt) < longestHandler+3*grace; {
 		w.round(&quiet)
 	}
 	for i, d := range w.daemons {
