@@ -18,21 +18,21 @@ type EventKind uint8
 const (
 	// EventWatermark says that every active producer has passed Watermark. It only
 	// rises. A producer that has closed counts as idle.
-	EventWatermark EventKind = iota + 1
+	EventWatermark = EventKind(session.EventWatermark)
 	// EventIdle says that every producer is idle.
-	EventIdle
+	EventIdle = EventKind(session.EventIdle)
 	// EventActive says that one is active again.
-	EventActive
+	EventActive = EventKind(session.EventActive)
 	// EventBarrier says that every producer has reached Barrier, or closed. All that
 	// they sent before it has been handed out, and nothing that they sent after.
-	EventBarrier
+	EventBarrier = EventKind(session.EventBarrier)
 	// EventBarrierAborted says that Barrier cannot align, because a producer skipped it.
-	EventBarrierAborted
+	EventBarrierAborted = EventKind(session.EventBarrierAborted)
 	// EventProducerReplaced says that a producer has joined with Replace. It may repeat
 	// its predecessor's records, and they are not marked.
-	EventProducerReplaced
+	EventProducerReplaced = EventKind(session.EventProducerReplaced)
 	// EventProducerLost says that a producer left an open exchange without closing.
-	EventProducerLost
+	EventProducerLost = EventKind(session.EventProducerLost)
 )
 
 func publicEvent(e session.Event) Event {
