@@ -151,7 +151,7 @@ func (c *Consumer) Close(now time.Time) {
 		c.Confirm(0)
 		c.finish(now)
 	} else {
-		c.fail(now, ErrClosed)
+		c.Fail(now, ErrClosed)
 	}
 }
 
@@ -160,7 +160,8 @@ func (c *Consumer) Gone() bool {
 	return c.leaving && !slices.ContainsFunc(c.sources, func(s *Source) bool { return !s.retired })
 }
 
-func (c *Consumer) fail(now time.Time, err error) {
+// Fail ends the consumer with err, unless it has failed or is leaving already.
+func (c *Consumer) Fail(now time.Time, err error) {
 	if c.err == nil && !c.leaving {
 		c.err = err
 		c.leave(now, frame.Errorf(frame.CodeLeaving, "%v", err))
@@ -199,7 +200,7 @@ func (c *Consumer) Tick(now time.Time) time.Duration {
 	if !c.finishedAt.IsZero() {
 		c.finish(now)
 	} else if err := c.overdue(now); err != nil {
-		c.fail(now, err)
+		c.Fail(now, err)
 	}
 	return tickFor(c.greeting.Timeout)
 }

@@ -34,7 +34,7 @@ func (c *Consumer) Next(now func() time.Time, d *Delivery) error {
 			if ok, err := c.readRun(d); ok {
 				return nil
 			} else if err != nil {
-				c.fail(now(), err)
+				c.Fail(now(), err)
 			}
 		case c.current.buffer != nil:
 			c.current.free()
@@ -114,9 +114,6 @@ func (c *Consumer) Settle(left int) {
 		c.commit(left)
 	}
 }
-
-// Fail ends the consumer for a reason that its driver found.
-func (c *Consumer) Fail(now time.Time, err error) { c.fail(now, err) }
 
 func (c *Consumer) commit(left int) {
 	if b := &c.barriers; b.handed > b.confirmed {

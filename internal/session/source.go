@@ -181,7 +181,7 @@ func (s *Source) down(now time.Time, why error, wasUp bool) {
 	case errors.Is(why, frame.CodeFinished):
 		s.finished()
 	case Final(why):
-		c.fail(now, fmt.Errorf("daemon at %s: %w", s.Addr, why))
+		c.Fail(now, fmt.Errorf("daemon at %s: %w", s.Addr, why))
 		if word, _ := errors.AsType[*frame.Error](why); word.Code == frame.CodeProducerLost {
 			for _, other := range c.sources {
 				other.farewell = word // so that their producers hear why
