@@ -39,7 +39,7 @@ python: .venv/installed ## Lint, type-check and test the Python client (needs op
 	cd python && $(VENV)/pytest
 
 simulate: ## Run SEEDS seeds of the simulator
-	go test ./internal/sim -run TestSeeds -v -seeds $(SEEDS) -timeout 0
+	go test ./internal/testkit/sim -run TestSeeds -v -seeds $(SEEDS) -timeout 0
 
 chaos: ## Kill daemons, cut links and then kill consumers too, over 100 million records
 	go run ./loadtest --chaos --kills 50 --cuts 500 --records 100000000

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shuffled-dev/shuffled/internal/faultproxy"
+	"github.com/shuffled-dev/shuffled/internal/testkit/faultproxy"
 	"github.com/shuffled-dev/shuffled/loadtest/internal/report"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shuffled-dev/shuffled/internal/faultproxy"
+	"github.com/shuffled-dev/shuffled/internal/testkit/faultproxy"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/shuffled-dev/shuffled/client"
-	"github.com/shuffled-dev/shuffled/internal/faultproxy"
+	"github.com/shuffled-dev/shuffled/internal/testkit/faultproxy"
 	"github.com/shuffled-dev/shuffled/loadtest/internal/child"
 	"github.com/shuffled-dev/shuffled/loadtest/internal/report"
 	"github.com/shuffled-dev/shuffled/server"

@@ -18,7 +18,7 @@ import (
 	"github.com/shuffled-dev/shuffled/client"
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
-	"github.com/shuffled-dev/shuffled/internal/faultproxy"
+	"github.com/shuffled-dev/shuffled/internal/testkit/faultproxy"
 )
 
 // patienceInTests only ends a test that has already failed.

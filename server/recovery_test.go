@@ -13,7 +13,7 @@ import (
 
 	"github.com/shuffled-dev/shuffled/client"
 	"github.com/shuffled-dev/shuffled/frame"
-	"github.com/shuffled-dev/shuffled/internal/faultproxy"
+	"github.com/shuffled-dev/shuffled/internal/testkit/faultproxy"
 	"github.com/shuffled-dev/shuffled/selector"
 )
 

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/client"
+	"github.com/shuffled-dev/shuffled/cmd/shuffled/internal/certs"
 	"github.com/shuffled-dev/shuffled/frame"
-	"github.com/shuffled-dev/shuffled/internal/certs"
 	"github.com/shuffled-dev/shuffled/internal/stream"
 )
 

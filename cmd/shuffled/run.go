@@ -12,8 +12,8 @@ import (
 	"syscall"
 
 	"github.com/shuffled-dev/shuffled/client"
+	"github.com/shuffled-dev/shuffled/cmd/shuffled/internal/workers"
 	"github.com/shuffled-dev/shuffled/internal/rules"
-	"github.com/shuffled-dev/shuffled/internal/workers"
 	"github.com/shuffled-dev/shuffled/server"
 )
 

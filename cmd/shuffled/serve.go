@@ -13,7 +13,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/shuffled-dev/shuffled/internal/certs"
+	"github.com/shuffled-dev/shuffled/cmd/shuffled/internal/certs"
 	"github.com/shuffled-dev/shuffled/server"
 )
 

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/shuffled-dev/shuffled/client"
-	"github.com/shuffled-dev/shuffled/internal/certs/certtest"
+	"github.com/shuffled-dev/shuffled/internal/testkit/certtest"
 )
 
 func (d *daemonProcess) readiness() int {

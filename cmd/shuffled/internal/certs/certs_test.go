@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shuffled-dev/shuffled/internal/certs"
-	"github.com/shuffled-dev/shuffled/internal/certs/certtest"
+	"github.com/shuffled-dev/shuffled/cmd/shuffled/internal/certs"
+	"github.com/shuffled-dev/shuffled/internal/testkit/certtest"
 )
 
 func files(t *testing.T, v certtest.Volume) certs.Files {

@@ -5,6 +5,6 @@
 //
 // A seed decides everything, so a failure replays:
 //
-//	go test ./internal/sim -seed 1234 -log
-//	go test ./internal/sim -seeds 100000 -timeout 1h
+//	go test ./internal/testkit/sim -seed 1234 -log
+//	go test ./internal/testkit/sim -seeds 100000 -timeout 1h
 package sim
