@@ -28,7 +28,8 @@ func (t *Totals) Add(o Totals) {
 const (
 	StateWaiting   = "waiting"   // exchange: no producer has declared it
 	StateRunning   = "running"   // exchange
-	StateFailed    = "failed"    // exchange
+	StateFailed    = "failed"    // exchange: also one that was cancelled or has expired
+	StateRefused   = "refused"   // exchange: it was never admitted
 	StateMissing   = "missing"   // consumer: has never connected
 	StateConnected = "connected" // either
 	StateAway      = "away"      // either: its link is down
@@ -37,12 +38,15 @@ const (
 	StateLeft      = "left"      // producer: lost or replaced, with records still here
 )
 
-// Status is a snapshot of one exchange.
+// Status is a snapshot of one run of an exchange. A failed or refused one has no
+// producers or consumers, and may share its name and run id with one that is live.
 type Status struct {
 	Name              string           `json:"name"`
+	Run               string           `json:"run,omitempty"`
 	State             string           `json:"state"`
 	Error             string           `json:"error,omitempty"`
 	AgeSeconds        float64          `json:"age_seconds"`
+	EndedSeconds      float64          `json:"ended_seconds,omitempty"` // since it failed or was refused
 	Partitioner       string           `json:"partitioner,omitempty"`
 	DeclaredProducers int              `json:"declared_producers"` // 0 if open
 	Records           uint64           `json:"records"`
@@ -50,7 +54,7 @@ type Status struct {
 	ClaimedBytes      int              `json:"claimed_bytes"` // of the pool, for segments
 	UsedBytes         int              `json:"used_bytes"`
 	Producers         []ProducerStatus `json:"producers"` // only those of this daemon
-	Consumers         []ConsumerStatus `json:"consumers"` // by index
+	Consumers         []ConsumerStatus `json:"consumers"` // in order of index; while waiting, only those that have come
 	HotKeys           []HotKey         `json:"hot_keys,omitempty"`
 	// Absent holds the declared producers that have neither come to this daemon nor
 	// ended at another.
