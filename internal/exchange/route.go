@@ -126,7 +126,7 @@ func (p *producer) routeRecords(now time.Time, b frame.Batch) error {
 		return err
 	}
 	if x.hotKeys != nil {
-		x.hotKeys.sample(b.Body, pieces, p.id.Incarnation^b.Seq)
+		x.hotKeys.sample(now, b.Body, pieces, p.id.Incarnation^b.Seq)
 	}
 	if x.routing.Partitioner == selector.Broadcast {
 		p.toAll(now, b)

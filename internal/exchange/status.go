@@ -96,8 +96,11 @@ type ConsumerStatus struct {
 type HotKey struct {
 	Key      string  `json:"key"`
 	Share    float64 `json:"share"`
-	Consumer int     `json:"consumer"`
+	Consumer int     `json:"consumer"` // or NoConsumer
 }
+
+// NoConsumer is the consumer of a hot key that does not decide where its records go.
+const NoConsumer = -1
 
 // Work is what decides whether a daemon may stop.
 type Work struct {
@@ -155,7 +158,7 @@ func (x *exchange) status(now time.Time) Status {
 		}
 	}
 	if x.hotKeys != nil {
-		s.HotKeys = x.hotKeys.top(x.routing.KeyType)
+		s.HotKeys = x.hotKeys.top(now, x.routing)
 	}
 	return s
 }
