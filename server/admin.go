@@ -18,7 +18,7 @@ func (s *Server) startAdmin() error {
 	if c.Admin == "" {
 		return nil
 	}
-	l, err := listen(c.Admin)
+	l, err := listen(c.Admin, c.SocketMode)
 	if err != nil {
 		return fmt.Errorf("--admin: %w", err)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/tls"
 	"fmt"
+	"io/fs"
 	"runtime"
 	"time"
 
@@ -21,6 +22,9 @@ type Config struct {
 	Listen []string
 	// Admin is the address for probes, metrics and status. Empty means none.
 	Admin string
+	// SocketMode is the permissions of every Unix socket, such as 0o660. To connect takes
+	// write permission. By default the umask decides.
+	SocketMode fs.FileMode
 
 	// MemoryBytes bounds the daemon's memory: buffers, connections and its own running.
 	// The default is three quarters of the container's limit, up to 4 GiB, or 256 MiB

@@ -91,7 +91,7 @@ func Start(c Config) (*Server, error) {
 
 func (s *Server) setUp() error {
 	for _, addr := range s.config.Listen {
-		l, err := listen(addr)
+		l, err := listen(addr, s.config.SocketMode)
 		if err != nil {
 			return err
 		}

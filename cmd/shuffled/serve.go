@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"runtime/debug"
 	"slices"
@@ -25,11 +26,12 @@ type serveCmd struct {
 	DrainTimeout     time.Duration `group:"Stopping" default:"25s" help:"How long running work may go on after SIGTERM or Ctrl-C. A second signal ends it at once."`
 	ExitWhenFinished bool          `group:"Stopping" help:"Exit once an exchange has been declared and none is left running."`
 
-	TokenFile   string `group:"Security" placeholder:"FILE" help:"File with the token that clients must present. Or put the token itself in SHUFFLED_TOKEN."`
-	TLSCert     string `group:"Security" name:"tls-cert" placeholder:"FILE" help:"Require TLS on TCP, with this certificate in PEM form. All three files are reloaded when they change."`
-	TLSKey      string `group:"Security" name:"tls-key" placeholder:"FILE" help:"Its private key."`
-	TLSClientCA string `group:"Security" name:"tls-client-ca" placeholder:"FILE" help:"Require client certificates signed by these authorities."`
-	Insecure    bool   `group:"Security" help:"Listen beyond loopback with neither a token nor client certificates."`
+	TokenFile   string     `group:"Security" placeholder:"FILE" help:"File with the token that clients must present. Or put the token itself in SHUFFLED_TOKEN."`
+	TLSCert     string     `group:"Security" name:"tls-cert" placeholder:"FILE" help:"Require TLS on TCP, with this certificate in PEM form. All three files are reloaded when they change."`
+	TLSKey      string     `group:"Security" name:"tls-key" placeholder:"FILE" help:"Its private key."`
+	TLSClientCA string     `group:"Security" name:"tls-client-ca" placeholder:"FILE" help:"Require client certificates signed by these authorities."`
+	SocketMode  socketMode `group:"Security" placeholder:"MODE" help:"Permissions of Unix sockets, in octal, such as 660 to let the group connect. Default: as the umask allows."`
+	Insecure    bool       `group:"Security" help:"Listen beyond loopback with neither a token nor client certificates."`
 
 	Loops             int           `group:"Tuning and limits" placeholder:"N" help:"Event loops; one serves all of an exchange. Default: one per processor, up to 8."`
 	BufferTimeout     time.Duration `group:"Tuning and limits" default:"0s" help:"Let records wait this long for fuller writes to a consumer."`
@@ -119,7 +121,7 @@ func (c *serveCmd) serve(ctx context.Context, log zerolog.Logger) error {
 
 func (c *serveCmd) config(log zerolog.Logger) (config server.Config, err error) {
 	config = server.Config{
-		Listen: c.Listen, MemoryBytes: int(c.Memory), Loops: c.Loops, Insecure: c.Insecure,
+		Listen: c.Listen, MemoryBytes: int(c.Memory), Loops: c.Loops, Insecure: c.Insecure, SocketMode: fs.FileMode(c.SocketMode),
 		BufferTimeout: c.BufferTimeout, BuffersPerChannel: c.BuffersPerChannel, FloatingBuffers: c.FloatingBuffers,
 		MaxConnections: c.MaxConnections, MaxExchanges: c.MaxExchanges, HandshakeTimeout: c.HandshakeTimeout,
 		SampleKeys: c.SampleKeys, Pprof: c.Pprof, Logger: log,
