@@ -58,7 +58,7 @@ func Scatter(logs []BufferBuilder, src []byte, pieces []Piece) {
 func (b *BufferBuilder) spill(p []byte) {
 	for len(p) > 0 {
 		b.pool.use(SegmentBytes)
-		s := segment{bytes: b.pool.pool.take(), refs: b.readers}
+		s := b.pool.pool.take(b.readers)
 		b.segments.Push(s)
 		b.tail = s.bytes[:]
 		b.fill = copy(b.tail, p)
@@ -93,7 +93,7 @@ func (b *BufferBuilder) Release(from, to int) {
 }
 
 func (b *BufferBuilder) dropOldest() {
-	b.pool.pool.put(b.segments.Pop().bytes)
+	b.pool.pool.put(b.segments.Pop())
 	b.pool.use(-SegmentBytes)
 	b.dropped++
 }

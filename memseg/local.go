@@ -36,7 +36,12 @@ func (l *LocalPool) Require(required, charged int) (needed, free int, ok bool) {
 }
 
 // SetMaxBorrow caps what l may borrow. It starts at 0.
-func (l *LocalPool) SetMaxBorrow(bytes int) { l.maxBorrow = bytes }
+func (l *LocalPool) SetMaxBorrow(bytes int) {
+	l.maxBorrow = bytes
+	if bytes <= 0 {
+		l.setBorrowing(l.borrowed > 0)
+	}
+}
 
 // Limit is the most that l should hold borrowed now: its own maximum, or an equal
 // share of the lendable memory if that is less.
@@ -45,8 +50,12 @@ func (l *LocalPool) Limit() int {
 }
 
 // Borrow claims up to n more bytes and returns how many it got. Asking is what
-// makes other borrowers' limits fall, so they repay as their buffers drain.
+// makes other borrowers' limits fall, so they repay as their buffers drain. Asking for
+// nothing, or when l's own maximum allows nothing, has no effect.
 func (l *LocalPool) Borrow(n int) int {
+	if n <= 0 || l.maxBorrow <= 0 {
+		return 0
+	}
 	p := l.pool
 	l.setBorrowing(true)
 	p.mu.Lock()
@@ -57,7 +66,8 @@ func (l *LocalPool) Borrow(n int) int {
 	return n
 }
 
-// Repay gives back n borrowed bytes.
+// Repay gives back n borrowed bytes, which may be none. If l then holds none, it no longer
+// counts as asking.
 func (l *LocalPool) Repay(n int) {
 	p := l.pool
 	p.mu.Lock()
@@ -86,11 +96,13 @@ func (l *LocalPool) use(n int) {
 	}
 }
 
-// Scratch maps n contiguous bytes out of l's claim, until FreeScratch.
+// Scratch maps n contiguous bytes out of l's claim, until FreeScratch. They are a
+// mapping of their own, resident in full from the start, so they share no page with a segment
+// and huge pages add nothing to them.
 func (l *LocalPool) Scratch(n int) ([]byte, error) {
 	b, err := mapMemory(n, prefault)
 	if err == nil {
-		l.addScratch(n)
+		l.addScratch(n, 1)
 	}
 	return b, err
 }
@@ -100,14 +112,14 @@ func (l *LocalPool) FreeScratch(b []byte) {
 	if err := unix.Munmap(b[:cap(b)]); err != nil {
 		panic("memseg: not scratch space: " + err.Error())
 	}
-	l.addScratch(-cap(b))
+	l.addScratch(cap(b), -1)
 }
 
-func (l *LocalPool) addScratch(n int) {
-	l.use(n)
+func (l *LocalPool) addScratch(n, sign int) {
+	l.use(sign * n)
 	l.pool.mu.Lock()
 	defer l.pool.mu.Unlock()
-	l.pool.scratch += n
+	l.pool.scratch += sign * roundUp(n, l.pool.arena.pageBytes)
 	l.pool.evict()
 }
 

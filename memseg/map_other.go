@@ -3,3 +3,5 @@
 package memseg
 
 const prefault = 0
+
+func refuseHugePages([]byte) {}

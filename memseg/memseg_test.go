@@ -7,12 +7,16 @@ import (
 )
 
 func newPool(t *testing.T, segments int) *Pool {
-	p, err := NewPool(segments * SegmentBytes)
+	return newPoolOn(t, segments, paging{pageBytes: 4 << 10, release: func(b []byte) { clear(b) }})
+}
+
+func newPoolOn(t *testing.T, segments int, system paging) *Pool {
+	p, err := newPagedPool(segments*SegmentBytes, system)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		if s := p.Stats(); s.Free() != s.Total || s.InUse != 0 || len(p.warm)+len(p.cold) != segments || p.borrowers.Load() != 0 {
+		if s := p.Stats(); s.Free() != s.Total || s.InUse != 0 || len(p.arena.warm)+len(p.arena.cold) != len(p.arena.taken) || len(p.arena.spare) != 0 || p.scratch != 0 || p.borrowers.Load() != 0 {
 			t.Errorf("not everything came back: %+v", s)
 		}
 		if err := p.Close(); err != nil {
@@ -81,6 +85,25 @@ func TestHalfIsLentInEqualShares(t *testing.T) {
 	}
 }
 
+func TestAskingForNothingTakesNoShare(t *testing.T) {
+	for name, ask := range map[string]func(*LocalPool){
+		"zero":           func(l *LocalPool) { l.Borrow(0) },
+		"less than zero": func(l *LocalPool) { l.Borrow(-1) },
+		"not allowed":    func(l *LocalPool) { l.SetMaxBorrow(0); l.Borrow(1) },
+		"no longer":      func(l *LocalPool) { l.Borrow(1); l.SetMaxBorrow(0) },
+		"withdrawn":      func(l *LocalPool) { l.Borrow(1); l.Repay(0) },
+	} {
+		p := newPool(t, 16)
+		busy, idle := local(t, p, 1), local(t, p, 1)
+		busy.SetMaxBorrow(1 << 30)
+		idle.SetMaxBorrow(1 << 30)
+		all := busy.Borrow(1 << 30)
+		if ask(idle); busy.Limit() != all {
+			t.Errorf("%s: the other's limit fell from %d to %d", name, all, busy.Limit())
+		}
+	}
+}
+
 func TestChargesAndScratchPushFreeSegmentsOutOfMemory(t *testing.T) {
 	p := newPool(t, 8)
 	l := local(t, p, 8)
@@ -88,12 +111,12 @@ func TestChargesAndScratchPushFreeSegmentsOutOfMemory(t *testing.T) {
 	b.Append(make([]byte, 8*SegmentBytes))
 	b.Close()
 	scratch, err := l.Scratch(3 * SegmentBytes)
-	if err != nil || len(p.warm) != 5 {
-		t.Fatalf("%d segments are resident beside scratch space for 3: %v", len(p.warm), err)
+	if err != nil || len(p.arena.warm) != 5 {
+		t.Fatalf("%d segments are resident beside scratch space for 3: %v", len(p.arena.warm), err)
 	}
 	l.FreeScratch(scratch)
-	if l.Require(0, 7*SegmentBytes); len(p.warm) != 1 {
-		t.Fatalf("%d segments are resident beside a charge for 7", len(p.warm))
+	if l.Require(0, 7*SegmentBytes); len(p.arena.warm) != 1 {
+		t.Fatalf("%d segments are resident beside a charge for 7", len(p.arena.warm))
 	}
 }
 
