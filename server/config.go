@@ -60,7 +60,9 @@ type Config struct {
 	SampleKeys bool
 	// Pprof serves Go's profiles on the admin address.
 	Pprof bool
-	// Logger gets the daemon's log. The zero value discards it.
+	// Logger gets the daemon's log. The zero value discards it. Event loops write to it,
+	// so its writer must not block: while it does, their exchanges stop. Put a queue that
+	// drops lines, such as zerolog's diode, in front of a pipe or a network connection.
 	Logger zerolog.Logger
 }
 

@@ -76,7 +76,8 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(25) // the memory budget leaves little room for garbage
 	}
-	log := c.logger()
+	log, queue := c.logger()
+	defer queue.close(logPatience)
 	if err := c.serve(ctx, log); err != nil {
 		log.Error().Err(err).Msg("exiting")
 		return exitError{error: err, code: exitFailure, quiet: true}
@@ -85,13 +86,14 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	return nil
 }
 
-func (c *serveCmd) logger() zerolog.Logger {
+func (c *serveCmd) logger() (zerolog.Logger, *logQueue) {
 	var out io.Writer = os.Stderr
 	if terminal := isTerminal(os.Stderr); c.LogFormat == "console" || c.LogFormat == "auto" && terminal {
 		out = zerolog.ConsoleWriter{Out: os.Stderr, NoColor: !terminal, TimeFormat: time.TimeOnly}
 	}
 	level, _ := zerolog.ParseLevel(c.LogLevel) // the parser has checked it
-	return zerolog.New(out).Level(level).With().Timestamp().Logger()
+	queue := newLogQueue(out)
+	return zerolog.New(queue).Level(level).With().Timestamp().Logger(), queue
 }
 
 func (c *serveCmd) serve(ctx context.Context, log zerolog.Logger) error {
