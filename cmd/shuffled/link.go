@@ -38,8 +38,6 @@ type linkFlags struct {
 var (
 	codecs    = map[string]client.Compression{"none": client.CompressionNone, "s2": client.CompressionS2, "zstd": client.CompressionZstd}
 	checksums = map[string]client.Checksum{"auto": client.ChecksumAuto, "on": client.ChecksumOn, "off": client.ChecksumOff}
-
-	errHalfIdentity = errors.New("--tls-client-cert and --tls-client-key go together: give both")
 )
 
 func (f *linkFlags) options(screen *console, addrs ...string) (o client.Options, err error) {
@@ -62,7 +60,7 @@ func (f *linkFlags) options(screen *console, addrs ...string) (o client.Options,
 // tlsConfig returns nil if no flag asks for TLS.
 func (f *linkFlags) tlsConfig(screen *console, addrs []string) (*tls.Config, error) {
 	if (f.TLSCert == "") != (f.TLSKey == "") {
-		return nil, usageError(errHalfIdentity)
+		return nil, usageError(errors.New("--tls-client-cert and --tls-client-key go together: give both"))
 	}
 	if !f.TLS && f.TLSCA == "" && f.TLSCert == "" && f.TLSServerName == "" {
 		return nil, nil

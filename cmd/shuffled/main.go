@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"reflect"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -53,12 +52,12 @@ func main() {
 
 func execute(ctx context.Context, screen *console, args []string) error {
 	var commands cli
-	parser := kong.Must(&commands,
-		kong.Name("shuffled"), kong.Description(description), kong.DefaultEnvars("SHUFFLED"),
+	parser := kong.Must(&commands, append([]kong.Option{
+		kong.Name("shuffled"), kong.Description(description),
 		kong.Vars{"version": "shuffled " + buildVersion(), "default_addr": stream.DefaultAddr},
 		kong.HelpOptions{Compact: true, FlagsLast: true}, kong.Help(printHelp),
-		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(screen), kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)),
-	)
+		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(screen),
+	}, flagRules...)...)
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
@@ -74,16 +73,6 @@ func execute(ctx context.Context, screen *console, args []string) error {
 		return usageError(fmt.Errorf("%w (see --help)", err))
 	}
 	return selected.Run()
-}
-
-// verbatim keeps a string's bytes. Kong's own mapper replaces those that are not UTF-8,
-// which a file's name may have.
-func verbatim(c *kong.DecodeContext, target reflect.Value) error {
-	token, err := c.Scan.PopValue("string")
-	if err == nil {
-		target.SetString(token.String())
-	}
-	return err
 }
 
 // printHelp adds to the usage line of run what the parser is never shown.

@@ -61,7 +61,7 @@ Examples:
 func (c *serveCmd) Validate() error {
 	switch {
 	case (c.TLSCert == "") != (c.TLSKey == ""):
-		return errHalfIdentity
+		return errors.New("--tls-cert and --tls-key go together: give both")
 	case c.TLSClientCA != "" && c.TLSCert == "":
 		return errors.New("--tls-client-ca needs --tls-cert and --tls-key")
 	case c.BuffersPerChannel == 0 || c.FloatingBuffers == 0:

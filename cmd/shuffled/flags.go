@@ -1,0 +1,68 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"reflect"
+	"strconv"
+
+	"github.com/alecthomas/kong"
+)
+
+// flagRules are where this command reads flags otherwise than kong does.
+var flagRules = []kong.Option{
+	kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)),
+	kong.KindMapper(reflect.Int, kong.MapperFunc(decimal)),
+	kong.DefaultEnvars("SHUFFLED"), kong.WithBeforeReset(ignoreUnusedVariables), kong.ValueFormatter(helpWithVariable),
+}
+
+// verbatim keeps a string's bytes. Kong's own mapper replaces those that are not UTF-8,
+// which a file's name may have.
+func verbatim(c *kong.DecodeContext, target reflect.Value) error {
+	token, err := c.Scan.PopValue("string")
+	if err == nil {
+		target.SetString(token.String())
+	}
+	return err
+}
+
+// decimal reads 010 as ten, as seq -w and printf %03d mean it. Kong's own mapper reads octal.
+func decimal(c *kong.DecodeContext, target reflect.Value) error {
+	token, err := c.Scan.PopValue("number")
+	if err != nil {
+		return err
+	}
+	n, err := strconv.Atoi(token.String())
+	if err != nil {
+		return fmt.Errorf("%q is not a whole decimal number that fits in %d bits", token.String(), strconv.IntSize)
+	}
+	target.SetInt(int64(n))
+	return nil
+}
+
+// ignoreUnusedVariables keeps kong from parsing a variable that is empty, or whose flag is
+// on the command line. They stay in the environment, for workers.
+func ignoreUnusedVariables(c *kong.Context) error {
+	if c.Selected() == nil {
+		return nil
+	}
+	for _, flag := range c.Selected().Flags {
+		if len(flag.Tag.Envs) > 0 && os.Getenv(flag.Tag.Envs[0]) == "" {
+			flag.Tag.Envs = nil
+		}
+	}
+	for _, step := range c.Path {
+		if step.Flag != nil {
+			step.Flag.Tag.Envs = nil
+		}
+	}
+	return nil
+}
+
+// helpWithVariable names a flag's variable even if it is being ignored.
+func helpWithVariable(value *kong.Value) string {
+	if value.Flag != nil {
+		value.Tag.Envs = value.Flag.Envs
+	}
+	return kong.DefaultHelpValueFormatter(value)
+}
