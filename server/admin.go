@@ -1,7 +1,9 @@
 package server
 
 import (
+	"crypto/tls"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/shuffled-dev/shuffled/internal/admin"
@@ -24,14 +26,32 @@ func (s *Server) startAdmin() error {
 	}
 	s.adminAddr = stream.FormatAddr(l.Addr())
 	s.admin = admin.Serve(l, admin.Config{
-		Snapshot: s.snapshot, Draining: s.shared.Draining.Load, Token: c.Token, Insecure: c.Insecure, Pprof: c.Pprof, Log: c.Logger,
+		Snapshot: s.snapshot, Draining: s.shared.Draining.Load, Token: c.Token, Insecure: c.Insecure, Pprof: c.Pprof,
+		ExchangeMetrics: c.ExchangeMetrics, Log: c.Logger,
 	})
 	return nil
 }
 
+// clientFlags is what a command needs, in order to be let in at the first address.
+func (s *Server) clientFlags() (flags []string) {
+	if s.config.Token != "" {
+		flags = append(flags, "--token-file FILE")
+	}
+	if c := s.config.TLS; c != nil && !strings.HasPrefix(s.Addr(), "unix:") {
+		flags = append(flags, "--tls-ca FILE --tls-server-name NAME")
+		if c.ClientAuth == tls.RequireAndVerifyClientCert {
+			flags = append(flags, "--tls-client-cert FILE --tls-client-key FILE")
+		}
+	}
+	return flags
+}
+
 // snapshot has each loop copy its state. Everything else is done off the loops.
 func (s *Server) snapshot() (admin.Snapshot, error) {
-	shot := admin.Snapshot{MemoryBytes: s.config.MemoryBytes, Totals: exchange.Totals{Refused: s.turnedAway.Load()}}
+	shot := admin.Snapshot{
+		ID: s.shared.ID, Listen: s.addrs, ClientFlags: s.clientFlags(),
+		MemoryBytes: s.config.MemoryBytes, Totals: exchange.Totals{Refused: s.turnedAway.Load()},
+	}
 	err := s.eachHub(func(h *exchange.Hub) {
 		exchanges, totals := h.Status(time.Now())
 		shot.Exchanges = append(shot.Exchanges, exchanges...)

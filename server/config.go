@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/admin"
 	"github.com/shuffled-dev/shuffled/internal/stream"
 )
 
@@ -58,6 +59,9 @@ type Config struct {
 
 	// SampleKeys lets status name hot keys, which shows parts of users' data there.
 	SampleKeys bool
+	// ExchangeMetrics gives up to that many exchanges, at most 64, series of their own on
+	// /metrics. That route is open, and then shows their names and run ids.
+	ExchangeMetrics int
 	// Pprof serves Go's profiles on the admin address.
 	Pprof bool
 	// Logger gets the daemon's log. The zero value discards it. Event loops write to it,
@@ -122,6 +126,8 @@ func (c Config) withDefaults(limit int) (Config, error) {
 	switch {
 	case c.BufferTimeout < 0 || c.HandshakeTimeout < 0:
 		return c, fmt.Errorf("--buffer-timeout (%v) and --handshake-timeout (%v) cannot be negative", c.BufferTimeout, c.HandshakeTimeout)
+	case c.ExchangeMetrics < 0 || c.ExchangeMetrics > admin.MaxExchanges:
+		return c, fmt.Errorf("--exchange-metrics is %d, and must be from 0 to %d", c.ExchangeMetrics, admin.MaxExchanges)
 	case len(c.Token) > frame.MaxTokenBytes:
 		return c, fmt.Errorf("the token has %d bytes, limit %d", len(c.Token), frame.MaxTokenBytes)
 	case c.MemoryBytes < minMemoryBytes:

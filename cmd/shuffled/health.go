@@ -6,13 +6,8 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/admin"
 )
 
-// adminFlag is how the commands that look at a daemon find it.
-type adminFlag struct {
-	Admin string `default:"127.0.0.1:7338" placeholder:"ADDR" help:"The daemon's admin address (default ${default})."`
-}
-
 type healthCmd struct {
-	adminFlag
+	Admin string `default:"127.0.0.1:7338" placeholder:"ADDR" help:"The daemon's admin address (default ${default})."`
 }
 
 func (healthCmd) Help() string {

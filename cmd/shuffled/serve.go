@@ -41,10 +41,11 @@ type serveCmd struct {
 	MaxExchanges      int           `group:"Tuning and limits" default:"4096" help:"Refuse exchanges beyond this number."`
 	HandshakeTimeout  time.Duration `group:"Tuning and limits" default:"5s" help:"How long a new connection has to say hello."`
 
-	LogLevel   string `group:"Diagnostics" enum:"debug,info,warn,error" default:"info" placeholder:"LEVEL" help:"debug, info (the default), warn or error."`
-	LogFormat  string `group:"Diagnostics" enum:"auto,console,json" default:"auto" placeholder:"FORMAT" help:"console, json or auto (the default: console on a terminal)."`
-	SampleKeys bool   `group:"Diagnostics" help:"Name hot keys in status. This shows parts of users' data there."`
-	Pprof      bool   `group:"Diagnostics" help:"Serve Go's profiles on the admin address."`
+	LogLevel        string `group:"Diagnostics" enum:"debug,info,warn,error" default:"info" placeholder:"LEVEL" help:"debug, info (the default), warn or error."`
+	LogFormat       string `group:"Diagnostics" enum:"auto,console,json" default:"auto" placeholder:"FORMAT" help:"console, json or auto (the default: console on a terminal)."`
+	SampleKeys      bool   `group:"Diagnostics" help:"Name hot keys in status. This shows parts of users' data there."`
+	ExchangeMetrics int    `group:"Diagnostics" placeholder:"N" help:"Give up to N exchanges (at most 64, the worst first) metrics of their own. This shows their names to anyone who can reach the admin address."`
+	Pprof           bool   `group:"Diagnostics" help:"Serve Go's profiles on the admin address."`
 }
 
 func (*serveCmd) Help() string {
@@ -126,7 +127,7 @@ func (c *serveCmd) config(log zerolog.Logger) (config server.Config, err error) 
 		Listen: c.Listen, MemoryBytes: int(c.Memory), Loops: c.Loops, Insecure: c.Insecure, SocketMode: fs.FileMode(c.SocketMode),
 		BufferTimeout: c.BufferTimeout, BuffersPerChannel: c.BuffersPerChannel, FloatingBuffers: c.FloatingBuffers,
 		MaxConnections: c.MaxConnections, MaxExchanges: c.MaxExchanges, HandshakeTimeout: c.HandshakeTimeout,
-		SampleKeys: c.SampleKeys, Pprof: c.Pprof, Logger: log,
+		SampleKeys: c.SampleKeys, ExchangeMetrics: c.ExchangeMetrics, Pprof: c.Pprof, Logger: log,
 	}
 	if c.Admin != "off" {
 		config.Admin = c.Admin

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -21,14 +22,20 @@ const (
 )
 
 type statusCmd struct {
-	adminFlag
-	TokenFile string `placeholder:"FILE" help:"File with the daemon's token, needed if its admin address is not on loopback. Or put the token itself in SHUFFLED_TOKEN."`
-	JSON      bool   `help:"Print the daemon's report as one line of JSON."`
-	Watch     bool   `short:"w" help:"Report every second until interrupted."`
+	Admin     []string `default:"127.0.0.1:7338" placeholder:"ADDR" help:"The daemons' admin addresses. A host name stands for all its addresses. Default: ${default}."`
+	Exchange  string   `short:"e" placeholder:"NAME" help:"Report only on this exchange, and list more of its clients."`
+	TokenFile string   `placeholder:"FILE" help:"File with the daemons' token, needed if an admin address is not on loopback. Or put the token itself in SHUFFLED_TOKEN."`
+	JSON      bool     `help:"Print the report as one line of JSON."`
+	Watch     bool     `short:"w" help:"Report every second until interrupted."`
 }
 
 func (statusCmd) Help() string {
-	return `Says in a sentence what is holding each exchange back, above a table of its producers and consumers. The admin address shows the same in a browser.`
+	return `Says what is holding each exchange back, above a table of its producers and consumers. Several daemons are merged into one answer for each exchange; if some do not answer, it reports on the others and exits 1. An admin address shows its own daemon in a browser.
+
+Examples:
+
+  shuffled status --watch
+  shuffled status --admin node-1:7338,node-2:7338 --exchange clicks`
 }
 
 func (c *statusCmd) Run(ctx context.Context) error {
@@ -36,31 +43,32 @@ func (c *statusCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	text, err := c.read(ctx, token)
-	for err == nil {
+	survey := admin.Survey{Token: token, Exchange: c.Exchange}
+	for _, addr := range c.Admin {
+		if addr = strings.TrimSpace(addr); addr != "" {
+			survey.Addrs = append(survey.Addrs, addr)
+		}
+	}
+	for {
+		report, body, unanswered := survey.Take(ctx)
+		if c.Watch && ctx.Err() != nil {
+			return nil // the only way that a watch is meant to end
+		}
+		if report == nil {
+			return unanswered
+		}
+		text := report.Text()
+		if c.JSON {
+			text = escapeUnprintable(string(body)) + "\n"
+		}
 		if _, err := io.WriteString(os.Stdout, c.frame(text)); err != nil || !c.Watch {
-			return err
+			return cmp.Or(err, unanswered)
 		}
 		select {
 		case <-ctx.Done():
 		case <-time.After(watchEvery):
 		}
-		if text, err = c.read(ctx, token); ctx.Err() != nil {
-			return nil // the only way that a watch is meant to end
-		}
 	}
-	return err
-}
-
-func (c *statusCmd) read(ctx context.Context, token string) (string, error) {
-	report, body, err := admin.Fetch(ctx, c.Admin, token)
-	if err != nil {
-		return "", err
-	}
-	if c.JSON {
-		return escapeUnprintable(string(body)) + "\n", nil
-	}
-	return report.Text(), nil
 }
 
 // frame sets one report of a watch apart from the last. On a terminal it leaves out what

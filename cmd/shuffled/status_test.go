@@ -48,3 +48,20 @@ func TestStatusSendsTheToken(t *testing.T) {
 	launch(t, status, withEnv("SHUFFLED_TOKEN=secret")).exits(0)
 	launch(t, status, withArgs("--token-file", file)).exits(0)
 }
+
+func TestStatusMergesDaemonsAndFindsAConsumerThatLacksOne(t *testing.T) {
+	t.Parallel()
+	a, b := launchDaemon(t, "--admin 127.0.0.1:0"), launchDaemon(t, "--admin 127.0.0.1:0")
+	launch(t, "recv -e x -i 0 --addr "+a.Listen[0])
+	launch(t, "recv -e other -i 0 --addr "+a.Listen[0])
+	launch(t, "send -e x --producers 2 --consumers 1 -i 0 --addr "+a.Listen[0], withText("a\n")).exits(0)
+	launch(t, "send -e x --producers 2 --consumers 1 -i 1 --addr "+b.Listen[0], withText("b\n"))
+
+	status := "status --exchange x --admin " + a.Admin + "," + b.Admin
+	launch(t, status+" --watch").awaitStdout("consumer 0 is missing from " + b.Admin + " but connected elsewhere")
+	gone := "unix:" + filepath.Join(t.TempDir(), "gone")
+	out := launch(t, status+","+gone).exits(1, "no admin port answers at "+gone).stdout.String()
+	if strings.Count(out, "\nexchange ") != 1 || !strings.Contains(out, "at 2 daemons") || !strings.Contains(out, gone+" did not answer") {
+		t.Errorf("got\n%s", out)
+	}
+}

@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -48,7 +49,9 @@ type Config struct {
 	Token    string
 	Insecure bool
 	Pprof    bool
-	Log      zerolog.Logger
+	// ExchangeMetrics is how many exchanges get series of their own, the worst first.
+	ExchangeMetrics int
+	Log             zerolog.Logger
 }
 
 // Server is a running admin port.
@@ -107,12 +110,14 @@ func (s *Server) routes(addr net.Addr) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", s.healthz)
 	mux.HandleFunc("GET /readyz", s.readyz)
-	mux.Handle("GET /metrics", metricsHandler(&s.cache))
+	mux.Handle("GET /metrics", metricsHandler(&s.cache, s.config.ExchangeMetrics))
 
 	guarded := func(pattern string, h http.HandlerFunc) { mux.Handle(pattern, s.config.guard(addr, h)) }
 	guarded("GET /status", s.status)
-	for path, file := range map[string]string{"/{$}": "index.html", "/page.js": "page.js", "/page.css": "page.css"} {
-		guarded("GET "+path, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, page, "page/"+file) })
+	files, _ := page.ReadDir("page") // it is embedded
+	for _, file := range files {
+		path := strings.Replace(file.Name(), "index.html", "{$}", 1)
+		guarded("GET /"+path, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, page, "page/"+file.Name()) })
 	}
 	if s.config.Pprof {
 		guarded("GET /debug/pprof/{name...}", profile)
@@ -149,7 +154,7 @@ func (s *Server) status(w http.ResponseWriter, r *http.Request) {
 	var body []byte
 	reading, err := s.cache.get(r.Context())
 	if err == nil {
-		body, err = reading.json()
+		body, err = reading.json(r.URL.Query().Get("exchange"))
 	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)

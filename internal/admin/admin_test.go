@@ -4,10 +4,10 @@ import (
 	"encoding/base64"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -25,9 +25,19 @@ func serve(t *testing.T, c Config, exchanges ...exchange.Status) (addr string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	c.Snapshot, c.Draining = func() (Snapshot, error) { return snapshotOf(exchanges...), nil }, func() bool { return false }
-	t.Cleanup(Serve(l, c).Close)
+	serveOn(t, l, c, fixed(exchanges...))
 	return l.Addr().String()
+}
+
+func serveOn(t *testing.T, l net.Listener, c Config, snapshot func() (Snapshot, error)) {
+	c.Snapshot, c.Draining = snapshot, func() bool { return false }
+	t.Cleanup(Serve(l, c).Close)
+}
+
+func fixed(exchanges ...exchange.Status) func() (Snapshot, error) {
+	s := snapshotOf(exchanges...)
+	s.ID = rand.Uint64()
+	return func() (Snapshot, error) { return s, nil }
 }
 
 func TestWhoMaySeeUsersText(t *testing.T) {
@@ -137,47 +147,6 @@ func TestProfilesAreOptIn(t *testing.T) {
 		body, err := get(t.Context(), tt.addr, "/debug/pprof/"+tt.path, "")
 		if tt.refusal == "" && !strings.HasPrefix(string(body), "\x1f\x8b") || tt.refusal != "" && (err == nil || !strings.Contains(err.Error(), tt.refusal)) {
 			t.Errorf("%s: got %.10q and %v, want a profile or the refusal %q", tt.path, body, err, tt.refusal)
-		}
-	}
-}
-
-// scrape returns the daemon's own samples by name and labels.
-func scrape(t *testing.T, addr string) map[string]string {
-	t.Helper()
-	body, err := get(t.Context(), addr, "/metrics", "")
-	if err != nil {
-		t.Fatal(err)
-	}
-	samples := map[string]string{}
-	for line := range strings.Lines(string(body)) {
-		if name, value, _ := strings.Cut(strings.TrimSpace(line), " "); strings.HasPrefix(name, "shuffled_") {
-			samples[name] = value
-		}
-	}
-	return samples
-}
-
-func TestMetricsAreAFixedAndDocumentedSet(t *testing.T) {
-	const documented = 27
-	idle := scrape(t, serve(t, Config{}))
-	busy := scrape(t, serve(t, Config{}, frozen("a", 9, 900), frozen("b", 1, 2), flowing(3, 3)))
-	if len(idle) != documented || len(busy) != documented {
-		t.Errorf("%d series when idle and %d when busy, want %d", len(idle), len(busy), documented)
-	}
-	for name, want := range map[string]string{
-		`shuffled_exchanges{cause="consumer_stalled"}`: "2", `shuffled_exchanges{cause="none"}`: "1", "shuffled_held_producers": "2", "shuffled_lag_seconds": "12",
-	} {
-		if busy[name] != want {
-			t.Errorf("%s is %q, want %s", name, busy[name], want)
-		}
-	}
-	docs, err := os.ReadFile("../../docs/operations.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for series := range busy {
-		if name, _, _ := strings.Cut(series, "{"); !strings.Contains(string(docs), "`"+name) {
-			t.Errorf("docs/operations.md does not list %s", name)
 		}
 	}
 }

@@ -21,16 +21,16 @@ type cache struct {
 	take func() (Snapshot, error)
 
 	mu     sync.Mutex
-	latest *reading
+	latest *reading // nil once it is stale
 }
 
 // reading is one snapshot. Its other fields may be read once done is closed.
 type reading struct {
-	done   chan struct{}
-	at     time.Time
-	report *Report
-	json   func() ([]byte, error)
-	err    error
+	done     chan struct{}
+	snapshot Snapshot
+	report   func() *Report
+	whole    func() ([]byte, error)
+	err      error
 }
 
 func (c *cache) get(ctx context.Context) (*reading, error) {
@@ -48,28 +48,29 @@ func (c *cache) get(ctx context.Context) (*reading, error) {
 func (c *cache) current() *reading {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.latest == nil || c.latest.stale() {
+	if c.latest == nil {
 		c.latest = &reading{done: make(chan struct{})}
-		go c.latest.fill(c.take)
+		go c.fill(c.latest)
 	}
 	return c.latest
 }
 
-func (r *reading) stale() bool {
-	select {
-	case <-r.done:
-		return time.Since(r.at) > freshFor
-	default:
-		return false
-	}
+func (c *cache) fill(r *reading) {
+	defer close(r.done)
+	r.snapshot, r.err = c.take()
+	r.report = sync.OnceValue(func() *Report { return newReport(r.snapshot, "") })
+	r.whole = sync.OnceValues(func() ([]byte, error) { return json.Marshal(r.report()) })
+	time.AfterFunc(freshFor, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.latest = nil
+	})
 }
 
-func (r *reading) fill(take func() (Snapshot, error)) {
-	defer close(r.done)
-	var s Snapshot
-	if s, r.err = take(); r.err == nil {
-		r.report = newReport(s)
-		r.json = sync.OnceValues(func() ([]byte, error) { return json.Marshal(r.report) })
+// json returns the report on the exchanges of one name, or on all.
+func (r *reading) json(filter string) ([]byte, error) {
+	if filter == "" {
+		return r.whole()
 	}
-	r.at = time.Now()
+	return json.Marshal(newReport(r.snapshot, filter))
 }

@@ -28,7 +28,12 @@ func Healthy(ctx context.Context, addr string) error {
 
 // Fetch returns a daemon's report, and its JSON as the daemon wrote it.
 func Fetch(ctx context.Context, addr, token string) (*Report, []byte, error) {
-	body, err := get(ctx, addr, "/status", token)
+	return fetch(ctx, addr, token, "")
+}
+
+// fetch asks for the exchanges of one name, which an older daemon takes to mean all.
+func fetch(ctx context.Context, addr, token, filter string) (*Report, []byte, error) {
+	body, err := get(ctx, addr, "/status?exchange="+url.QueryEscape(filter), token)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/shuffled-dev/shuffled/internal/exchange"
 	"github.com/shuffled-dev/shuffled/selector"
@@ -15,6 +16,7 @@ type Cause string
 
 // The causes. docs/operations.md says what to do about each.
 const (
+	CauseConflict        Cause = "conflict" // only among several daemons
 	CauseFailed          Cause = "failed"
 	CauseConsumerMissing Cause = "consumer_missing"
 	CauseConsumerStalled Cause = "consumer_stalled"
@@ -26,251 +28,276 @@ const (
 	CauseNone            Cause = "none"
 )
 
-// causes holds them all, the worst first.
+// causes holds those that one daemon can find, the worst first.
 var causes = []Cause{
 	CauseFailed, CauseConsumerMissing, CauseConsumerStalled, CauseProducerAway, CauseConsumerSlow,
 	CauseBarrier, CauseProducerAbsent, CauseSkew, CauseNone,
 }
 
+// rank is lower for a worse cause, and lowest for a conflict.
 func (c Cause) rank() int { return slices.Index(causes, c) }
 
-// A producer at full speed is often blocked by its own buffer, so that alone blames
-// nobody. These say how far behind a consumer must be as well.
-const (
-	stalledSeconds      = 1
-	quietStalledSeconds = 10 // while no producer waits: it may confirm by hand, and seldom
-	slowSeconds         = 0.15
-	outlierSeconds      = 0.03 // for a few consumers that hold outlierShare of what is unconfirmed
-	outlierShare        = 0.8
+// Problem is one thing that is wrong with an exchange.
+type Problem struct {
+	Cause Cause  `json:"cause"`
+	Text  string `json:"text"` // a clause, to follow the exchange's name
+}
 
+func problem(cause Cause, format string, args ...any) Problem {
+	return Problem{Cause: cause, Text: fmt.Sprintf(format, args...)}
+}
+
+const (
 	notableSkew     = 1.3
 	notableKeyShare = 0.1
 )
 
-// finding is the diagnosis of one exchange.
-type finding struct {
-	x        *exchange.Status
-	cause    Cause
-	sentence string
-	blamed   []int // positions in x.Consumers, which are their indexes
-	held     []int // positions in x.Producers
-	skew     float64
+// viewpoint is where an exchange is seen from.
+type viewpoint struct {
+	merged bool   // from several daemons
+	addr   string // of the only daemon, if one address is right for every client
 }
 
-// diagnose names the one cause that best explains x. It depends on nothing else.
-func diagnose(x *exchange.Status) finding {
-	f := finding{x: x, cause: CauseNone, sentence: "nothing is holding producers back"}
-	for _, check := range []func() bool{
-		f.failed, f.undeclared, f.missingConsumers, f.awayProducers, f.lateForBarrier, f.stalledConsumers, f.slowConsumers, f.atBarrier, f.onlyAbsentLeft,
-	} {
-		if check() {
-			break
+func (v viewpoint) place() string {
+	if v.merged {
+		return "the daemons that answered"
+	}
+	return "this daemon"
+}
+
+// diagnose judges every row of x and adds every problem to those that it has. The first
+// problem is its cause.
+func (x *Exchange) diagnose(v viewpoint) {
+	x.judge()
+	switch x.State {
+	case exchange.StateFailed:
+		x.add(problem(CauseFailed, "the run failed %s ago: %s", span(x.EndedSeconds), printable(x.Error)))
+	case exchange.StateRefused:
+		x.add(problem(CauseFailed, "the job was refused %s ago: %s", span(x.EndedSeconds), printable(x.Error)))
+	case exchange.StateWaiting:
+		x.add(problem(CauseProducerAbsent, "no producer has come to %s in the %s that consumers have waited: start one, or check the exchange's name and run id", v.place(), span(x.AgeSeconds)))
+	default:
+		x.diagnoseRunning(v)
+	}
+	calm := len(x.Problems) == 0
+	x.addSkew()
+	x.addHotKey()
+	if len(x.Problems) > 0 {
+		x.Cause = x.Problems[0].Cause
+	}
+
+	var clauses []string
+	if calm {
+		clauses = append(clauses, "nothing is holding producers back")
+	}
+	for _, p := range x.Problems {
+		clauses = append(clauses, p.Text)
+	}
+	x.Diagnosis = fmt.Sprintf("In %s, %s.", x.title(), strings.TrimSuffix(clauses[0], "."))
+	for _, clause := range slices.Concat(clauses[1:], x.Notes) {
+		x.Diagnosis += " " + sentence(clause)
+	}
+	if x.Abandoned { // with no full stop, which would be copied along with the command
+		x.Diagnosis += " If nobody is coming back, end the run with: " + x.cancelCommand(v)
+	}
+}
+
+func (x *Exchange) add(problems ...Problem) { x.Problems = append(x.Problems, problems...) }
+
+func (x *Exchange) note(format string, args ...any) {
+	x.Notes = append(x.Notes, fmt.Sprintf(format, args...))
+}
+
+// diagnoseRunning puts first what holds a producer back. A lost producer comes next,
+// since consumers that leave or stop confirming are often its effect.
+func (x *Exchange) diagnoseRunning(v viewpoint) {
+	away := x.producers(ConditionAway)
+	var harmless []Problem
+	for _, kind := range consumerTroubles {
+		consumers := x.consumers(kind.condition)
+		if len(consumers) == 0 {
+			continue
+		}
+		for _, c := range consumers {
+			c.Blamed = c.UnconfirmedBytes > 0 || len(away) == 0
+		}
+		if held := x.waitingOn(consumers); len(held) > 0 {
+			x.add(x.describe(kind, consumers, held))
+		} else {
+			harmless = append(harmless, x.describe(kind, consumers, nil))
 		}
 	}
-	f.sentence = fmt.Sprintf("In %q, %s.", x.Name, f.sentence)
-	f.addSkew()
-	if len(x.Absent) > 0 && f.cause != CauseProducerAbsent && f.cause != CauseBarrier {
-		f.sentence += fmt.Sprintf(" Not seen at this daemon: %s.", series("producer", x.Absent))
+	if len(away) > 0 {
+		x.add(x.describeAway(away))
 	}
-	return f
-}
+	x.add(harmless...)
 
-func (f *finding) say(cause Cause, format string, args ...any) bool {
-	f.cause, f.sentence = cause, fmt.Sprintf(format, args...)
-	return true
-}
-
-func where[T any](rows []T, match func(T) bool) (positions []int) {
-	for i, row := range rows {
-		if match(row) {
-			positions = append(positions, i)
-		}
-	}
-	return positions
-}
-
-func (f *finding) failed() bool {
-	return f.x.State == exchange.StateFailed && f.say(CauseFailed, "the run has failed: %s", printable(clip(f.x.Error)))
-}
-
-func (f *finding) undeclared() bool {
-	return f.x.State == exchange.StateWaiting &&
-		f.say(CauseProducerAbsent, "no producer has come to this daemon in the %s that consumers have waited: start one, or check the exchange's name", span(f.x.AgeSeconds))
-}
-
-func (f *finding) missingConsumers() bool {
-	for _, kind := range []struct{ state, did string }{
-		{exchange.StateAway, "been disconnected for"}, {exchange.StateMissing, "not connected in"},
-	} {
-		if gone := where(f.x.Consumers, func(c exchange.ConsumerStatus) bool { return c.State == kind.state }); len(gone) > 0 {
-			return f.blame(CauseConsumerMissing, gone, kind.did+" %s", func(c exchange.ConsumerStatus) float64 { return c.AwaySeconds })
-		}
-	}
-	return false
-}
-
-func (f *finding) stalledConsumers() bool {
-	stalledFor := func(seconds float64) []int {
-		return where(f.x.Consumers, func(c exchange.ConsumerStatus) bool { return c.StalledSeconds >= seconds })
-	}
-	stalled := stalledFor(stalledSeconds)
-	if len(f.waitingOn(stalled)) == 0 {
-		stalled = stalledFor(quietStalledSeconds)
-	}
-	return len(stalled) > 0 &&
-		f.blame(CauseConsumerStalled, stalled, "confirmed nothing for %s", func(c exchange.ConsumerStatus) float64 { return c.StalledSeconds })
-}
-
-func (f *finding) slowConsumers() bool {
-	worst, all, theirs := 0.0, 0, 0
-	for _, c := range f.x.Consumers {
-		worst, all = max(worst, c.LagSeconds), all+c.UnconfirmedBytes
-	}
-	slow := where(f.x.Consumers, func(c exchange.ConsumerStatus) bool { return c.LagSeconds >= worst/2 })
-	for _, i := range slow {
-		theirs += f.x.Consumers[i].UnconfirmedBytes
-	}
-	outliers := 2*len(slow) <= len(f.x.Consumers) && float64(theirs) >= outlierShare*float64(all)
-	return (worst >= slowSeconds || outliers && worst >= outlierSeconds) && len(f.waitingOn(slow)) > 0 &&
-		f.blame(CauseConsumerSlow, slow, "fallen %s behind", func(c exchange.ConsumerStatus) float64 { return c.LagSeconds })
-}
-
-// waitingOn returns the blocked producers that one of these consumers has yet to answer.
-func (f *finding) waitingOn(consumers []int) []int {
-	owing := slices.DeleteFunc(slices.Clone(consumers), func(i int) bool { return f.x.Consumers[i].UnconfirmedBytes == 0 })
-	return where(f.x.Producers, func(p exchange.ProducerStatus) bool {
-		i, _ := slices.BinarySearch(owing, p.FirstConsumer)
-		return p.BlockedSeconds > 0 && i < len(owing) && owing[i] <= p.LastConsumer
+	absent, late := x.Absent, where(x.Producers, owes(x.barrier()))
+	// One that a consumer holds back has been named above, and is named again only for a second reason.
+	waiting := where(x.Producers, func(p *Producer) bool {
+		return p.Condition == ConditionBarrier || p.Condition == ConditionHeld && p.Barrier > 0 && len(late) > 0
 	})
+	if len(waiting) > 0 {
+		x.add(x.describeBarrier(v, waiting, late))
+	}
+	// Until this daemon's own producers end, absent ones are normal: in a deployment of
+	// sidecars, all but one are elsewhere.
+	sending := slices.ContainsFunc(x.Producers, func(p Producer) bool { return p.State == exchange.StateConnected })
+	switch {
+	case len(absent) > 0 && v.merged:
+		x.add(problem(CauseProducerAbsent, "consumers are waiting for %s, which %s not come to any daemon that answered", series("producer", absent), agree(absent, "has", "have")))
+	case len(absent) > 0 && !sending:
+		x.add(problem(CauseProducerAbsent, "consumers are waiting for %s, which %s not started or %s another daemon",
+			series("producer", absent), agree(absent, "has", "have"), agree(absent, "uses", "use")))
+	case len(absent) > 0 && len(waiting) == 0:
+		x.note("not seen at this daemon: %s", series("producer", absent))
+	}
+	x.Abandoned = x.abandoned(away)
 }
 
-// blame words what consumers have done, with the least of their times, and its effect.
-func (f *finding) blame(cause Cause, consumers []int, did string, seconds func(exchange.ConsumerStatus) float64) bool {
-	f.blamed, f.held = consumers, f.waitingOn(consumers)
-	least, unconfirmed, backlog, credit := math.Inf(1), 0, 0, 0
-	for _, i := range consumers {
-		c := f.x.Consumers[i]
-		least, unconfirmed, backlog, credit = min(least, seconds(c)), unconfirmed+c.UnconfirmedBytes, backlog+c.BacklogBytes, credit+c.CreditBytes
+// abandoned reports whether no producer is at work, and the run cannot go on as it is.
+func (x *Exchange) abandoned(away []*Producer) bool {
+	if slices.ContainsFunc(x.Producers, func(p Producer) bool { return p.State == exchange.StateConnected || p.BlockedSeconds > 0 }) {
+		return false
 	}
-	who, long, effect := series("consumer", consumers), "at least "+span(least), ", though no producer is waiting yet"
+	if x.DeclaredProducers > 0 {
+		return len(away) > 0
+	}
+	return len(x.Producers) > 0 && !slices.ContainsFunc(x.Consumers, func(c Consumer) bool { return c.State == exchange.StateConnected })
+}
+
+func (x *Exchange) cancelCommand(v viewpoint) string {
+	command := "shuffled cancel --addr " + shellWord(cmp.Or(v.addr, "ADDR")) + " --exchange=" + shellWord(x.Name)
+	if x.Run != "" {
+		command += " --run=" + shellWord(x.Run)
+	}
+	return command
+}
+
+// consumerTrouble says how to word the consumers in one condition.
+type consumerTrouble struct {
+	condition Condition
+	cause     Cause
+	did       string
+	seconds   func(*Consumer) float64
+}
+
+var consumerTroubles = []consumerTrouble{
+	{ConditionAway, CauseConsumerMissing, "been disconnected for %s", func(c *Consumer) float64 { return c.AwaySeconds }},
+	{ConditionMissing, CauseConsumerMissing, "not connected in %s", func(c *Consumer) float64 { return c.AwaySeconds }},
+	{ConditionStalled, CauseConsumerStalled, "confirmed nothing for %s", func(c *Consumer) float64 { return c.StalledSeconds }},
+	{ConditionSlow, CauseConsumerSlow, "fallen %s behind", func(c *Consumer) float64 { return c.LagSeconds }},
+}
+
+func (x *Exchange) describe(kind consumerTrouble, consumers []*Consumer, held []*Producer) Problem {
+	var indexes []int
+	var unconfirmed, backlog, credit int
+	for _, c := range consumers {
+		indexes = append(indexes, c.Index)
+		unconfirmed, backlog, credit = unconfirmed+c.UnconfirmedBytes, backlog+c.BacklogBytes, credit+c.CreditBytes
+	}
+	who := series("consumer", indexes)
 	if len(consumers) == 1 {
-		who, long = labelled(who, f.x.Consumers[consumers[0]].Label), span(least)
-	} else if len(consumers) == len(f.x.Consumers) {
+		who = labelled(who, consumers[0].Label)
+	} else if len(consumers) == x.ConsumerCount {
 		who = fmt.Sprintf("all %d consumers", len(consumers))
 	}
-	if len(f.held) > 0 {
-		effect = fmt.Sprintf(", holding back %s for %s", f.producers(f.held), span(f.longestWait()))
+	text := fmt.Sprintf("%s %s "+kind.did, who, agree(consumers, "has", "have"), spans(consumers, kind.seconds))
+	if len(held) > 0 {
+		text += fmt.Sprintf(", holding back %s for %s", nameProducers(held), span(longestWait(held)))
+	} else if unconfirmed > 0 && !slices.ContainsFunc(x.Producers, func(p Producer) bool { return p.BlockedSeconds > 0 || p.Condition == ConditionAway }) {
+		text += ", though no producer is waiting yet"
 	}
-	return f.say(cause, "%s %s %s%s (%s unconfirmed, %s backlog, %s credit)",
-		who, agree(consumers, "has", "have"), fmt.Sprintf(did, long), effect, size(unconfirmed), size(backlog), size(credit))
+	if unconfirmed > 0 {
+		text += fmt.Sprintf(" (%s unconfirmed, %s backlog, %s credit)", size(unconfirmed), size(backlog), size(credit))
+	}
+	return Problem{Cause: kind.cause, Text: text + describeMissingFrom(consumers)}
 }
 
-// producers names the producers at those positions.
-func (f *finding) producers(positions []int) string {
-	indexes := make([]int, len(positions))
-	for i, at := range positions {
-		indexes[i] = f.x.Producers[at].Index
+// describeMissingFrom words the consumers that are connected to only some of the daemons.
+func describeMissingFrom(consumers []*Consumer) string {
+	var indexes []int
+	var daemons []string
+	for _, c := range consumers {
+		if len(c.MissingFrom) > 0 {
+			indexes, daemons = append(indexes, c.Index), append(daemons, c.MissingFrom...)
+		}
 	}
-	slices.Sort(indexes)
-	if len(positions) == 1 {
-		return labelled(series("producer", indexes), f.x.Producers[positions[0]].Label)
+	if len(indexes) == 0 {
+		return ""
+	}
+	slices.Sort(daemons)
+	return fmt.Sprintf("; %s %s missing from %s but connected elsewhere, so check that %s --addr covers every daemon",
+		series("consumer", indexes), agree(indexes, "is", "are"), list(slices.Compact(daemons)), agree(indexes, "its", "their"))
+}
+
+func nameProducers(producers []*Producer) string {
+	var indexes []int
+	for _, p := range producers {
+		indexes = append(indexes, p.Index)
+	}
+	if len(producers) == 1 {
+		return labelled(series("producer", indexes), producers[0].Label)
 	}
 	return series("producer", indexes)
 }
 
-func (f *finding) longestWait() (seconds float64) {
-	for _, i := range f.held {
-		seconds = max(seconds, f.x.Producers[i].BlockedSeconds)
+func longestWait(producers []*Producer) (seconds float64) {
+	for _, p := range producers {
+		seconds = max(seconds, p.BlockedSeconds)
 	}
 	return seconds
 }
 
-func (f *finding) awayProducers() bool {
-	away := where(f.x.Producers, func(p exchange.ProducerStatus) bool { return p.State == exchange.StateAway })
-	if len(away) == 0 {
-		return false
-	}
-	least, outcome := math.Inf(1), "the exchange fails"
-	for _, i := range away {
-		least = min(least, f.x.Producers[i].AwaySeconds)
-	}
-	if f.x.DeclaredProducers == 0 {
+func (x *Exchange) describeAway(away []*Producer) Problem {
+	outcome := "the exchange fails"
+	if x.DeclaredProducers == 0 {
 		outcome = "the exchange goes on without " + agree(away, "it", "them")
 	}
-	return f.say(CauseProducerAway, "%s %s been disconnected for %s; when the grace period ends, %s", f.producers(away), agree(away, "has", "have"), span(least), outcome)
+	return problem(CauseProducerAway, "%s %s been disconnected for %s; when the grace period ends, %s",
+		nameProducers(away), agree(away, "has", "have"), spans(away, func(p *Producer) float64 { return p.AwaySeconds }), outcome)
 }
 
-// barrier returns the highest barrier that producers are waiting behind, and those producers.
-func (f *finding) barrier() (id uint64, waiting []int) {
-	for _, p := range f.x.Producers {
-		id = max(id, p.Barrier)
+func (x *Exchange) describeBarrier(v viewpoint, waiting, late []*Producer) Problem {
+	id, reason := x.barrier(), "consumers have not confirmed"
+	if len(late) > 0 {
+		reason = fmt.Sprintf("%s %s not sent", nameProducers(late), agree(late, "has", "have"))
+	} else if len(x.Absent) > 0 {
+		reason += fmt.Sprintf(", or %s (not seen at %s) %s not sent", series("producer", x.Absent), v.place(), agree(x.Absent, "has", "have"))
 	}
-	return id, where(f.x.Producers, func(p exchange.ProducerStatus) bool { return id > 0 && p.Barrier == id })
-}
-
-// lateForBarrier comes before consumers are blamed, since those that confirm only at
-// barriers look stalled until the last producer has sent its own.
-func (f *finding) lateForBarrier() bool {
-	id, waiting := f.barrier()
-	first, last := math.MaxInt, -1
-	for _, i := range waiting {
-		first, last = min(first, f.x.Producers[i].FirstConsumer), max(last, f.x.Producers[i].LastConsumer)
-	}
-	late := where(f.x.Producers, func(p exchange.ProducerStatus) bool {
-		return p.State == exchange.StateConnected && p.Barrier < id && p.BlockedSeconds == 0 && p.FirstConsumer <= last && p.LastConsumer >= first
-	})
-	return len(late) > 0 && f.sayBarrier(fmt.Sprintf("%s %s not sent", f.producers(late), agree(late, "has", "have")))
-}
-
-func (f *finding) atBarrier() bool {
-	switch id, _ := f.barrier(); {
-	case id == 0:
-		return false
-	case len(f.x.Absent) > 0:
-		return f.sayBarrier(fmt.Sprintf("consumers have not confirmed, or %s (not seen at this daemon) %s not sent", series("producer", f.x.Absent), agree(f.x.Absent, "has", "have")))
-	}
-	return f.sayBarrier("consumers have not confirmed")
-}
-
-func (f *finding) sayBarrier(reason string) bool {
-	id, waiting := f.barrier()
-	f.held = waiting
 	verb := agree(waiting, "is", "are") + " waiting"
-	if wait := f.longestWait(); wait > 0 {
+	if wait := longestWait(waiting); wait > 0 {
 		verb = agree(waiting, "has", "have") + " waited " + span(wait)
 	}
-	return f.say(CauseBarrier, "%s %s behind barrier %d, which %s", f.producers(waiting), verb, id, reason)
+	return problem(CauseBarrier, "%s %s behind barrier %d, which %s", nameProducers(waiting), verb, id, reason)
 }
 
-// onlyAbsentLeft waits for this daemon's own producers to end, since until then absent
-// ones are normal: in a deployment of sidecars, all but one are elsewhere.
-func (f *finding) onlyAbsentLeft() bool {
-	absent := f.x.Absent
-	return len(absent) > 0 && !slices.ContainsFunc(f.x.Producers, func(p exchange.ProducerStatus) bool { return p.State == exchange.StateConnected }) &&
-		f.say(CauseProducerAbsent, "consumers are waiting for %s, which %s not started or %s another daemon", series("producer", absent), agree(absent, "has", "have"), agree(absent, "uses", "use"))
+func (x *Exchange) keyed() bool {
+	return x.Partitioner == selector.Hash.String() || x.Partitioner == selector.Custom.String()
 }
 
-// addSkew names the busiest consumer, if keys and not chance made it so, and the hottest key.
-func (f *finding) addSkew() {
-	x, total := f.x, 0.0
+// addSkew names the busiest consumer, if keys and not chance made it so.
+func (x *Exchange) addSkew() {
+	total := 0.0
 	for _, c := range x.Consumers {
 		total += float64(c.Records)
 	}
-	if total == 0 {
+	if total == 0 || x.Partial {
 		return
 	}
-	busiest := slices.MaxFunc(x.Consumers, func(a, b exchange.ConsumerStatus) int { return cmp.Compare(a.Records, b.Records) })
+	busiest := slices.MaxFunc(x.Consumers, func(a, b Consumer) int { return cmp.Compare(a.Records, b.Records) })
 	most, mean := float64(busiest.Records), total/float64(len(x.Consumers))
-	f.skew = math.Round(100*most/mean) / 100
-	keyed := x.Partitioner == selector.Hash.String() || x.Partitioner == selector.Custom.String()
-	if keyed && f.skew >= notableSkew && most-mean > 6*math.Sqrt(mean)+10 {
-		f.sentence += fmt.Sprintf(" Consumer %d gets %s of the records, %.1f times an even share.", busiest.Index, percent(most/total), f.skew)
-		if f.cause == CauseNone {
-			f.cause = CauseSkew
-		}
+	x.Skew = math.Round(100*most/mean) / 100
+	if x.keyed() && x.Skew >= notableSkew && most-mean > 6*math.Sqrt(mean)+10 {
+		x.add(problem(CauseSkew, "consumer %d gets %s of the records, %.1f times an even share", busiest.Index, percent(most/total), x.Skew))
 	}
-	if keyed && len(x.HotKeys) > 0 && (x.HotKeys[0].Share >= notableKeyShare || x.HotKeys[0].Share > mean/total) {
-		k := x.HotKeys[0]
-		f.sentence += fmt.Sprintf(" Key %q is %s of recent records, and goes to consumer %d.", k.Key, percent(k.Share), k.Consumer)
+}
+
+func (x *Exchange) addHotKey() {
+	if !x.keyed() || len(x.HotKeys) == 0 {
+		return
+	}
+	if k := x.HotKeys[0]; k.Consumer != exchange.NoConsumer && (k.Share >= notableKeyShare || k.Share*float64(x.ConsumerCount) > 1) {
+		x.note("key %s is %s of recent records, and goes to consumer %d", quote(k.Key), percent(k.Share), k.Consumer)
 	}
 }

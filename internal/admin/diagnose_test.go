@@ -2,6 +2,7 @@ package admin
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/shuffled-dev/shuffled/internal/exchange"
@@ -34,6 +35,16 @@ func lag(x *exchange.Status, seconds float64, consumers ...int) {
 func stall(x *exchange.Status, seconds float64, consumer int) {
 	lag(x, seconds, consumer)
 	x.Consumers[consumer].StalledSeconds = seconds
+}
+
+func leave(x *exchange.Status, seconds float64, consumer int) {
+	x.Consumers[consumer].State, x.Consumers[consumer].AwaySeconds = exchange.StateAway, seconds
+}
+
+func lose(x *exchange.Status, seconds float64, producers ...int) {
+	for _, i := range producers {
+		x.Producers[i].State, x.Producers[i].AwaySeconds = exchange.StateAway, seconds
+	}
 }
 
 func TestDiagnosis(t *testing.T) {
@@ -69,7 +80,7 @@ func TestDiagnosis(t *testing.T) {
 		{
 			name: "all consumers slow", cause: CauseConsumerSlow, blamed: []int{0, 1, 2, 3}, held: []int{1},
 			change: func(x *exchange.Status) { block(x, 3.14, 1); lag(x, 0.4, 0, 1, 2, 3) },
-			want:   "all 4 consumers have fallen at least 400ms behind, holding back producer 1 for 3.1s (8.0 MiB unconfirmed, 4.0 MiB backlog, 0 B credit).",
+			want:   "all 4 consumers have fallen 400ms behind, holding back producer 1 for 3.1s (8.0 MiB unconfirmed, 4.0 MiB backlog, 0 B credit).",
 		},
 		{
 			name: "frozen consumer", cause: CauseConsumerStalled, blamed: []int{1}, held: []int{0},
@@ -105,18 +116,28 @@ func TestDiagnosis(t *testing.T) {
 		},
 		{
 			name: "consumer left", cause: CauseConsumerMissing, blamed: []int{0},
-			change: func(x *exchange.Status) { x.Consumers[0].State, x.Consumers[0].AwaySeconds = exchange.StateAway, 4 },
-			want:   "consumer 0 has been disconnected for 4s, though no producer is waiting yet (0 B unconfirmed, 0 B backlog, 0 B credit).",
+			change: func(x *exchange.Status) { leave(x, 4, 0) },
+			want:   "consumer 0 has been disconnected for 4s.",
 		},
 		{
 			name: "producer left", cause: CauseProducerAway,
-			change: func(x *exchange.Status) { x.Producers[1].State, x.Producers[1].AwaySeconds = exchange.StateAway, 7 },
+			change: func(x *exchange.Status) { lose(x, 7, 1) },
 			want:   "producer 1 has been disconnected for 7s; when the grace period ends, the exchange fails.",
 		},
 		{
 			name: "a producer late for a barrier, not the consumer that waits for it", cause: CauseBarrier, held: []int{0},
+			change: func(x *exchange.Status) {
+				block(x, 5, 0)
+				stall(x, 5, 2)
+				x.Producers[0].Barrier, x.Consumers[2].BacklogBytes = 7, 0
+			},
+			want: "producer 0 has waited 5s behind barrier 7, which producer 1 has not sent.",
+		},
+		{
+			name: "a late producer, and a consumer that does not take its records", cause: CauseConsumerStalled, blamed: []int{2}, held: []int{0},
 			change: func(x *exchange.Status) { block(x, 5, 0); stall(x, 5, 2); x.Producers[0].Barrier = 7 },
-			want:   "producer 0 has waited 5s behind barrier 7, which producer 1 has not sent.",
+			want: "consumer 2 has confirmed nothing for 5s, holding back producer 0 for 5s" + bytes +
+				" Producer 0 has waited 5s behind barrier 7, which producer 1 has not sent.",
 		},
 		{
 			name: "the consumer that keeps a producer from its barrier", cause: CauseConsumerStalled, blamed: []int{2}, held: []int{0, 1},
@@ -143,14 +164,55 @@ func TestDiagnosis(t *testing.T) {
 		{
 			name: "not declared", cause: CauseProducerAbsent,
 			change: func(x *exchange.Status) { x.State, x.Producers = exchange.StateWaiting, nil },
-			want:   "no producer has come to this daemon in the 30s that consumers have waited: start one, or check the exchange's name.",
+			want:   "no producer has come to this daemon in the 30s that consumers have waited: start one, or check the exchange's name and run id.",
 		},
 		{
 			name: "failed", cause: CauseFailed,
 			change: func(x *exchange.Status) {
-				*x = exchange.Status{Name: "x", State: exchange.StateFailed, Error: "disk\nfull"}
+				*x = exchange.Status{Name: "x", State: exchange.StateFailed, Error: "disk\nfull", EndedSeconds: 12}
 			},
-			want: "the run has failed: disk\uFFFDfull.",
+			want: `the run failed 12s ago: disk\nfull.`,
+		},
+		{
+			name: "refused", cause: CauseFailed,
+			change: func(x *exchange.Status) {
+				*x = exchange.Status{Name: "x", State: exchange.StateRefused, Error: "it needs 74 MiB.", EndedSeconds: 3}
+			},
+			want: "the job was refused 3s ago: it needs 74 MiB.",
+		},
+		{
+			name: "far behind at a rate that blocks nobody", cause: CauseConsumerSlow, blamed: []int{2},
+			change: func(x *exchange.Status) { lag(x, 82, 2); x.Consumers[2].StalledSeconds = 0.4 },
+			want:   "consumer 2 has fallen 1m22s behind, though no producer is waiting yet" + bytes,
+		},
+		{
+			name: "one missing and one stalled", cause: CauseConsumerMissing, blamed: []int{1, 3}, held: []int{0},
+			change: func(x *exchange.Status) { block(x, 9, 0); stall(x, 12, 1); stall(x, 30, 3); leave(x, 30, 3) },
+			want: "consumer 3 has been disconnected for 30s, holding back producer 0 for 9s" + bytes +
+				" Consumer 1 has confirmed nothing for 12s, holding back producer 0 for 9s" + bytes,
+		},
+		{
+			name: "a missing consumer that holds nothing comes after the stalled one", cause: CauseConsumerStalled, blamed: []int{1, 3}, held: []int{0},
+			change: func(x *exchange.Status) { block(x, 9, 0); stall(x, 12, 1); leave(x, 30, 3) },
+			want:   "consumer 1 has confirmed nothing for 12s, holding back producer 0 for 9s" + bytes + " Consumer 3 has been disconnected for 30s.",
+		},
+		{
+			name: "a lost producer and a stalled consumer", cause: CauseConsumerStalled, blamed: []int{1}, held: []int{0},
+			change: func(x *exchange.Status) { block(x, 9, 0); stall(x, 12, 1); lose(x, 7, 1) },
+			want: "consumer 1 has confirmed nothing for 12s, holding back producer 0 for 9s" + bytes +
+				" Producer 1 has been disconnected for 7s; when the grace period ends, the exchange fails.",
+		},
+		{
+			name: "a dead producer, not the consumers that hold nothing", cause: CauseProducerAway,
+			change: func(x *exchange.Status) { lose(x, 7, 0, 1); leave(x, 5, 3) },
+			want: "producers 0 and 1 have been disconnected for 7s; when the grace period ends, the exchange fails. Consumer 3 has been disconnected for 5s." +
+				" If nobody is coming back, end the run with: shuffled cancel --addr ADDR --exchange=x",
+		},
+		{
+			name: "a hot key that routes nothing", cause: CauseNone, want: fine,
+			change: func(x *exchange.Status) {
+				x.Partitioner, x.HotKeys = "rebalance", []exchange.HotKey{{Key: "whale", Share: 0.4, Consumer: exchange.NoConsumer}}
+			},
 		},
 		{
 			name: "hot key", cause: CauseSkew,
@@ -175,13 +237,88 @@ func TestDiagnosis(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			x := flowing(2, 4)
 			tt.change(&x)
-			f := diagnose(&x)
-			if want := `In "x", ` + tt.want; f.cause != tt.cause || f.sentence != want {
-				t.Errorf("got  %s: %s\nwant %s: %s", f.cause, f.sentence, tt.cause, want)
+			got := reportOf(x).Exchanges[0]
+			if want := `In "x", ` + tt.want; got.Cause != tt.cause || got.Diagnosis != want {
+				t.Errorf("got  %s: %s\nwant %s: %s", got.Cause, got.Diagnosis, tt.cause, want)
 			}
-			if !slices.Equal(f.blamed, tt.blamed) || !slices.Equal(f.held, tt.held) {
-				t.Errorf("blamed %v and held %v, want %v and %v", f.blamed, f.held, tt.blamed, tt.held)
+			var blamed, held []int
+			for _, c := range where(got.Consumers, func(c *Consumer) bool { return c.Blamed }) {
+				blamed = append(blamed, c.Index)
+			}
+			for _, p := range where(got.Producers, func(p *Producer) bool { return p.Held }) {
+				held = append(held, p.Index)
+			}
+			if !slices.Equal(blamed, tt.blamed) || !slices.Equal(held, tt.held) {
+				t.Errorf("blamed %v and held %v, want %v and %v", blamed, held, tt.blamed, tt.held)
 			}
 		})
+	}
+}
+
+func TestNoFaultHidesAnother(t *testing.T) {
+	faults := []struct {
+		cause     Cause
+		condition Condition // of the consumer with the fault's own index
+		inject    func(x *exchange.Status)
+	}{
+		{CauseConsumerStalled, ConditionStalled, func(x *exchange.Status) { stall(x, 20, 0) }},
+		{CauseConsumerSlow, ConditionSlow, func(x *exchange.Status) { lag(x, 82, 1) }},
+		{CauseConsumerMissing, ConditionAway, func(x *exchange.Status) { leave(x, 5, 2) }},
+		{CauseConsumerMissing, ConditionMissing, func(x *exchange.Status) { x.Consumers[3].State = exchange.StateMissing }},
+		{CauseProducerAway, ConditionOK, func(x *exchange.Status) { lose(x, 7, 1) }},
+		{CauseBarrier, ConditionOK, func(x *exchange.Status) { x.Producers[2].Barrier = 3 }},
+		{CauseSkew, ConditionOK, func(x *exchange.Status) { x.Consumers[6].Records *= 5 }},
+	}
+	for _, blockedSeconds := range []float64{0, 9} {
+		for chosen := range 1 << len(faults) {
+			x := flowing(3, len(faults))
+			block(&x, blockedSeconds, 0)
+			var want, named []Cause
+			for i, f := range faults {
+				if chosen>>i&1 == 1 {
+					f.inject(&x)
+					want = append(want, f.cause)
+				}
+			}
+			got := reportOf(x).Exchanges[0]
+			for _, p := range got.Problems {
+				named = append(named, p.Cause)
+			}
+			if !slices.Equal(slices.Sorted(slices.Values(named)), slices.Sorted(slices.Values(want))) {
+				t.Errorf("want %v in: %s", want, got.Diagnosis)
+			}
+			for i, f := range faults {
+				if chosen>>i&1 == 0 {
+					f.condition = ConditionOK
+				}
+				if c := got.Consumers[i].Condition; c != f.condition {
+					t.Errorf("with %v, consumer %d is %s, want %s", want, i, c, f.condition)
+				}
+			}
+			if blockedSeconds > 0 && strings.Contains(got.Diagnosis, "no producer is waiting") {
+				t.Errorf("a producer is blocked, but: %s", got.Diagnosis)
+			}
+		}
+	}
+}
+
+func TestAnAbandonedRunComesWithTheCommandThatEndsIt(t *testing.T) {
+	x := flowing(1, 1)
+	x.Name, x.Run = "Ann's $job", "7"
+	lose(&x, 7, 0)
+	s := snapshotOf(x)
+	s.Listen = []string{"127.0.0.1:9000"}
+	const want = ` shuffled cancel --addr 127.0.0.1:9000 --exchange='Ann'\''s $job' --run=7`
+	if got := newReport(s, "").Exchanges[0]; !got.Abandoned || !strings.HasSuffix(got.Diagnosis, want) {
+		t.Errorf("got %s", got.Diagnosis)
+	}
+}
+
+func TestConsumersThatWaitUnderAnotherRunIDAreTold(t *testing.T) {
+	sending, waiting := flowing(1, 1), flowing(0, 1)
+	sending.Run, waiting.Run, waiting.State = "monday", "sunday", exchange.StateWaiting
+	const want = `Producers are sending to this name under the run id "monday".`
+	if got := reportOf(sending, waiting).Diagnosis; !strings.HasPrefix(got, `In "x" (run "sunday"), no producer`) || !strings.HasSuffix(got, want) {
+		t.Errorf("got %s", got)
 	}
 }

@@ -3,6 +3,8 @@ package admin
 import (
 	"cmp"
 	"fmt"
+	"net"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -12,15 +14,23 @@ import (
 
 // Bounds on a report. What is left out is what has the least to do with any trouble.
 const (
-	maxExchanges = 64
+	// MaxExchanges is how many live exchanges a report lists.
+	MaxExchanges = 64
+	maxEnded     = 32   // failed and refused ones, besides
 	maxProducers = 256  // of one exchange
 	maxConsumers = 1024 // of one exchange
 	maxRows      = 1536 // producers and consumers in all, after which each list gets minRows
 	minRows      = 4
 )
 
+// justFailedSeconds is how long a failure comes before exchanges that are doing well.
+const justFailedSeconds = 60
+
 // Snapshot is a daemon's state, as it hands it over.
 type Snapshot struct {
+	ID          uint64   // new at each start
+	Listen      []string // where clients connect
+	ClientFlags []string // what a command needs besides, in order to be let in
 	Time        time.Time
 	Draining    bool
 	MemoryBytes int
@@ -30,24 +40,29 @@ type Snapshot struct {
 	Exchanges   []exchange.Status
 }
 
-// Report is the body of /status. docs/operations.md describes its fields.
+// Report is the body of /status, or several merged. docs/operations.md describes its fields.
 type Report struct {
+	ID            string          `json:"id,omitempty"`
+	Listen        []string        `json:"listen,omitempty"`
+	Daemons       []Daemon        `json:"daemons,omitempty"` // in a merged report
+	Filter        string          `json:"filter,omitempty"`  // the only name that is listed
 	Time          time.Time       `json:"time"`
 	Cause         Cause           `json:"cause"`
 	Diagnosis     string          `json:"diagnosis"`
+	Notes         []string        `json:"notes,omitempty"`   // the sentences of the diagnosis that concern no one exchange
+	Example       []string        `json:"example,omitempty"` // commands to try, while nothing is running
 	Draining      bool            `json:"draining"`
 	MemoryBytes   int             `json:"memory_bytes"`
 	Connections   int             `json:"connections"`
 	Pool          Pool            `json:"pool"`
 	Totals        exchange.Totals `json:"totals"`
 	ExchangeCount int             `json:"exchange_count"`
-	Exchanges     []Exchange      `json:"exchanges"` // the worst first
+	EndedCount    int             `json:"ended_count"` // of those, the failed and refused
+	Exchanges     []Exchange      `json:"exchanges"`   // the worst first
 
 	// For metrics, over all exchanges and not only those listed.
-	causes             map[Cause]int
-	heldProducers      int
-	unconfirmedRecords uint64
-	lagSeconds         float64
+	causes map[Cause]int
+	load   load
 }
 
 // Pool divides the memory for exchanges.
@@ -60,132 +75,148 @@ type Pool struct {
 	UsedBytes     int `json:"used_bytes"` // of reserved and lent
 }
 
-// Exchange is an exchange's status with its diagnosis.
-type Exchange struct {
-	exchange.Status
-	Cause         Cause      `json:"cause"`
-	Diagnosis     string     `json:"diagnosis"`
-	Skew          float64    `json:"skew"` // the busiest consumer's records over the mean
-	ProducerCount int        `json:"producer_count"`
-	ConsumerCount int        `json:"consumer_count"`
-	Producers     []Producer `json:"producers"`
-	Consumers     []Consumer `json:"consumers"`
-}
-
-// Producer is a producer's status and its part in the diagnosis.
-type Producer struct {
-	exchange.ProducerStatus
-	Held bool `json:"held"` // it is waiting because of the cause
-}
-
-// Consumer is a consumer's status and its part in the diagnosis.
-type Consumer struct {
-	exchange.ConsumerStatus
-	Blamed bool `json:"blamed"` // it is the cause
-}
-
-// newReport diagnoses every exchange, and keeps no more of s than the bounds allow.
-func newReport(s Snapshot) *Report {
+// newReport diagnoses every exchange, or those with the name in filter, and keeps no
+// more of s than the bounds allow.
+func newReport(s Snapshot, filter string) *Report {
 	p := s.Pool
 	r := &Report{
+		ID: fmt.Sprintf("%016x", s.ID), Listen: s.Listen, Filter: filter,
 		Time: s.Time, Draining: s.Draining, MemoryBytes: s.MemoryBytes, Connections: s.Connections, Totals: s.Totals,
-		Pool:          Pool{TotalBytes: p.Total, ReservedBytes: p.Reserved, LentBytes: p.Lent, ChargedBytes: p.Charged, FreeBytes: p.Free(), UsedBytes: p.InUse},
-		ExchangeCount: len(s.Exchanges), Exchanges: []Exchange{}, causes: map[Cause]int{},
+		Pool: Pool{TotalBytes: p.Total, ReservedBytes: p.Reserved, LentBytes: p.Lent, ChargedBytes: p.Charged, FreeBytes: p.Free(), UsedBytes: p.InUse},
 	}
-	findings := make([]finding, len(s.Exchanges))
-	for i := range findings {
-		findings[i] = diagnose(&s.Exchanges[i])
-		r.count(findings[i])
+	var all []Exchange
+	for _, x := range s.Exchanges {
+		if filter == "" || x.Name == filter {
+			all = append(all, newExchange(x))
+		}
 	}
-	slices.SortFunc(findings, func(a, b finding) int {
-		return cmp.Or(cmp.Compare(a.cause.rank(), b.cause.rank()), cmp.Compare(b.x.Bytes, a.x.Bytes), cmp.Compare(a.x.Name, b.x.Name))
-	})
-	rows := maxRows
-	for _, f := range findings[:min(len(findings), maxExchanges)] {
-		x := f.list(rows)
-		rows -= len(x.Producers) + len(x.Consumers)
-		r.Exchanges = append(r.Exchanges, x)
+	r.Notes = r.warnings("the daemon")
+	addr, everywhere := localAddr(s.Listen)
+	var v viewpoint
+	if !everywhere {
+		v.addr = addr
 	}
-	r.summarize()
+	r.list(all, v)
+	if r.ExchangeCount == r.EndedCount && filter == "" && addr != "" && !r.Draining {
+		r.Example = example(addr, s.ClientFlags)
+	}
 	return r
 }
 
-func (r *Report) count(f finding) {
-	r.causes[f.cause]++
-	r.heldProducers += len(f.held)
-	for _, c := range f.x.Consumers {
-		r.unconfirmedRecords += c.Records - c.ConfirmedRecords
-		r.lagSeconds = max(r.lagSeconds, c.LagSeconds)
+// localAddr returns how a client on the daemon's machine reaches it, and whether it is
+// listening on all the machine's addresses.
+func localAddr(listen []string) (addr string, everywhere bool) {
+	if len(listen) == 0 {
+		return "", false
+	}
+	host, port, _ := net.SplitHostPort(listen[0])
+	if ip, _ := netip.ParseAddr(host); ip.IsUnspecified() {
+		return net.JoinHostPort("127.0.0.1", port), true
+	}
+	return listen[0], false
+}
+
+func example(addr string, clientFlags []string) []string {
+	flags := "--addr " + shellWord(addr)
+	for _, flag := range clientFlags {
+		flags += " " + flag
+	}
+	return []string{
+		"shuffled recv " + flags + " --exchange demo --index 0 | wc -l &",
+		"seq 10000000 | shuffled send " + flags + " --exchange demo --consumers 1",
 	}
 }
 
-// summarize speaks for the daemon: its worst exchange, and what concerns them all.
-func (r *Report) summarize() {
-	r.Cause, r.Diagnosis = CauseNone, "No exchange is running."
-	if len(r.Exchanges) > 0 {
-		r.Cause, r.Diagnosis = r.Exchanges[0].Cause, r.Exchanges[0].Diagnosis
-	}
-	switch others := r.ExchangeCount - r.causes[CauseNone] - 1; {
-	case others > 0:
-		r.Diagnosis += fmt.Sprintf(" See also %s.", plural(others, "other exchange"))
-	case r.Cause == CauseNone && r.ExchangeCount > 1:
-		r.Diagnosis = fmt.Sprintf("Nothing is holding back any of the %d exchanges.", r.ExchangeCount)
-	}
-	if r.Pool.FreeBytes < r.Pool.TotalBytes/10 {
-		r.Diagnosis += fmt.Sprintf(" Only %s of the pool's %s is free, so new exchanges may be refused: raise --memory.", size(r.Pool.FreeBytes), size(r.Pool.TotalBytes))
+// warnings words what concerns all of one daemon's exchanges.
+func (r *Report) warnings(daemon string) (notes []string) {
+	if p := r.Pool; p.FreeBytes < p.TotalBytes/10 {
+		notes = append(notes, fmt.Sprintf("Only %s of the pool's %s is free, so %s may refuse new exchanges: raise --memory.", size(p.FreeBytes), size(p.TotalBytes), daemon))
 	}
 	if r.Draining {
-		r.Diagnosis += " The daemon is shutting down."
+		notes = append(notes, sentence(daemon+" is shutting down"))
+	}
+	return notes
+}
+
+// list diagnoses all the exchanges, and lists as many as fit.
+func (r *Report) list(all []Exchange, v viewpoint) {
+	relate(all)
+	r.causes = map[Cause]int{}
+	for i := range all {
+		all[i].complete(v)
+		r.causes[all[i].Cause]++
+		r.load.add(all[i].load)
+	}
+	slices.SortFunc(all, func(a, b Exchange) int { return cmp.Or(byUrgency(a, b), cmp.Compare(b.Bytes, a.Bytes), byName(a, b)) })
+	r.Exchanges = []Exchange{}
+	live, ended := 0, 0
+	for _, x := range all {
+		count, limit := &live, MaxExchanges
+		if x.ended() {
+			count, limit = &ended, maxEnded
+		}
+		if *count++; *count <= limit {
+			r.Exchanges = append(r.Exchanges, x)
+		}
+	}
+	r.ExchangeCount, r.EndedCount = r.ExchangeCount+len(all), r.EndedCount+ended
+	slices.SortStableFunc(r.Exchanges, func(a, b Exchange) int { return cmp.Or(byUrgency(a, b), byName(a, b)) })
+
+	rows := maxRows
+	for i := range r.Exchanges {
+		x := &r.Exchanges[i]
+		producers := max(minRows, min(rows/4, maxProducers))
+		x.trim(producers, max(minRows, min(rows-producers, maxConsumers)))
+		rows -= len(x.Producers) + len(x.Consumers)
+	}
+	r.summarize(len(where(all, (*Exchange).notable)))
+}
+
+// relate tells each exchange what the other runs of its name mean for it.
+func relate(all []Exchange) {
+	newest := map[string]*Exchange{}
+	for _, x := range where(all, func(x *Exchange) bool { return x.State == exchange.StateRunning }) {
+		if other := newest[x.Name]; other == nil || x.AgeSeconds < other.AgeSeconds {
+			newest[x.Name] = x
+		}
+	}
+	for i := range all {
+		switch x, running := &all[i], newest[all[i].Name]; {
+		case x.ended():
+			x.Past = x.EndedSeconds > justFailedSeconds || running != nil && running.AgeSeconds <= x.EndedSeconds
+		case x.State == exchange.StateWaiting && running != nil && running.Run == "":
+			x.note("producers are sending to this name with no run id")
+		case x.State == exchange.StateWaiting && running != nil:
+			x.note("producers are sending to this name under the run id %s", quote(running.Run))
+		}
 	}
 }
 
-// list returns the exchange with about that many rows at most.
-func (f finding) list(rows int) Exchange {
-	x := Exchange{Status: *f.x, Cause: f.cause, Diagnosis: f.sentence, Skew: f.skew, ProducerCount: len(f.x.Producers), ConsumerCount: len(f.x.Consumers)}
-	x.Status.Producers, x.Status.Consumers, x.Absent, x.Error = nil, nil, nil, clip(x.Error)
-	x.Producers, x.Consumers = make([]Producer, x.ProducerCount), make([]Consumer, x.ConsumerCount)
-	for i, p := range f.x.Producers {
-		x.Producers[i].ProducerStatus = p
-	}
-	for i, c := range f.x.Consumers {
-		x.Consumers[i].ConsumerStatus = c
-	}
-	for _, i := range f.held {
-		x.Producers[i].Held = true
-	}
-	for _, i := range f.blamed {
-		x.Consumers[i].Blamed = true
-	}
-	producers := max(minRows, min(rows/4, maxProducers))
-	x.trim(producers, max(minRows, min(rows-producers, maxConsumers)))
-	return x
-}
+// notable reports whether x has a problem now.
+func (x *Exchange) notable() bool { return x.Cause != CauseNone && !x.Past }
 
-// trim keeps the producers and consumers that matter most, in the order of their indexes.
-func (x *Exchange) trim(producers, consumers int) {
-	x.Producers = keep(x.Producers, producers, func(p Producer) int { return p.Index }, func(a, b Producer) int {
-		return cmp.Or(trueFirst(a.AwaySeconds > 0, b.AwaySeconds > 0), trueFirst(a.Held, b.Held), cmp.Compare(b.Records, a.Records))
-	})
-	x.Consumers = keep(x.Consumers, consumers, func(c Consumer) int { return c.Index }, func(a, b Consumer) int {
-		return cmp.Or(trueFirst(a.Blamed, b.Blamed), cmp.Compare(b.Records, a.Records))
-	})
-}
-
-func keep[T any](rows []T, n int, index func(T) int, importance func(a, b T) int) []T {
-	if len(rows) > n {
-		slices.SortStableFunc(rows, importance)
-		rows = slices.Clone(rows[:n]) // or the rest could not be collected
-	}
-	slices.SortStableFunc(rows, func(a, b T) int { return cmp.Compare(index(a), index(b)) })
-	return rows
-}
-
-func trueFirst(a, b bool) int {
+// summarize speaks for the whole report: its worst exchange, and what concerns them all.
+func (r *Report) summarize(notable int) {
+	live := r.ExchangeCount - r.EndedCount
+	r.Cause = CauseNone
 	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
+	case notable > 0 || live == 1 && len(r.Exchanges) > 0:
+		r.Cause, r.Diagnosis = r.Exchanges[0].Cause, r.Exchanges[0].Diagnosis
+	case live > 0:
+		r.Diagnosis = fmt.Sprintf("Nothing is holding back any of the %d exchanges.", live)
+	case r.Filter != "":
+		r.Diagnosis = fmt.Sprintf("No exchange named %s is running.", quote(r.Filter))
+	default:
+		r.Diagnosis = "No exchange is running."
 	}
-	return 1
+	var more []string
+	if notable > 1 {
+		more = append(more, fmt.Sprintf("See also %s.", plural(notable-1, "other exchange")))
+	}
+	if i := slices.IndexFunc(r.Exchanges, func(x Exchange) bool { return x.Past }); i >= 0 && notable == 0 {
+		more = append(more, r.Exchanges[i].Diagnosis)
+	}
+	for _, s := range append(more, r.Notes...) {
+		r.Diagnosis += " " + s
+	}
 }

@@ -17,6 +17,29 @@ func snapshotOf(exchanges ...exchange.Status) Snapshot {
 	return Snapshot{MemoryBytes: 96 << 20, Connections: 6, Pool: memseg.Stats{Total: 60 << 20, Reserved: 10 << 20, InUse: 2 << 20}, Exchanges: exchanges}
 }
 
+func reportOf(exchanges ...exchange.Status) *Report { return newReport(snapshotOf(exchanges...), "") }
+
+func failed(name string, secondsAgo float64) exchange.Status {
+	return exchange.Status{Name: name, State: exchange.StateFailed, Error: "the disk is full", EndedSeconds: secondsAgo}
+}
+
+// healthy returns exchanges named job-1 to job-n.
+func healthy(n int) (all []exchange.Status) {
+	for i := range n {
+		x := flowing(2, 10)
+		x.Name = fmt.Sprint("job-", i+1)
+		all = append(all, x)
+	}
+	return all
+}
+
+func names(r *Report) (all []string) {
+	for _, x := range r.Exchanges {
+		all = append(all, x.Name)
+	}
+	return all
+}
+
 // frozen returns an exchange whose last consumer holds producer 0 back.
 func frozen(name string, producers, consumers int) exchange.Status {
 	x := flowing(producers, consumers)
@@ -39,7 +62,7 @@ func TestTheDaemonSpeaksOfItsWorstExchange(t *testing.T) {
 		{snapshotOf(frozen("c", 1, 2), flowing(1, 1), frozen("b", 1, 2)), `In "b",`, "See also 1 other exchange."},
 		{full, "No exchange is running. Only 1.0 MiB of the pool's 60 MiB is free", "raise --memory. The daemon is shutting down."},
 	} {
-		if got := newReport(tt.snapshot).Diagnosis; !strings.HasPrefix(got, tt.first) || !strings.HasSuffix(got, tt.last) {
+		if got := newReport(tt.snapshot, "").Diagnosis; !strings.HasPrefix(got, tt.first) || !strings.HasSuffix(got, tt.last) {
 			t.Errorf("got %q, want %q ... %q", got, tt.first, tt.last)
 		}
 	}
@@ -56,9 +79,9 @@ func TestAHugeDaemonGetsABoundedReportThatKeepsTheCulprit(t *testing.T) {
 		}
 		exchanges = append(exchanges, x)
 	}
-	r := newReport(snapshotOf(append(exchanges, frozen("wide", 2000, 32768))...))
+	r := reportOf(append(exchanges, frozen("wide", 2000, 32768))...)
 	x := r.Exchanges[0]
-	if r.ExchangeCount != 501 || len(r.Exchanges) != maxExchanges || x.ConsumerCount != 32768 || len(x.Consumers) != maxConsumers || len(x.Producers) != maxProducers {
+	if r.ExchangeCount != 501 || len(r.Exchanges) != MaxExchanges || x.ConsumerCount != 32768 || len(x.Consumers) != maxConsumers || len(x.Producers) != maxProducers {
 		t.Errorf("listed %d of %d exchanges, %d producers, and %d of %d consumers", len(r.Exchanges), r.ExchangeCount, len(x.Producers), len(x.Consumers), x.ConsumerCount)
 	}
 	if last := x.Consumers[len(x.Consumers)-1]; last.Index != 32767 || !last.Blamed || !x.Producers[0].Held {
@@ -72,35 +95,58 @@ func TestAHugeDaemonGetsABoundedReportThatKeepsTheCulprit(t *testing.T) {
 	}
 }
 
-func TestTextPutsTheSentenceAboveATable(t *testing.T) {
-	x := frozen("clicks", 1, 2)
-	x.Consumers[1].Label, x.HotKeys = "worker-1", []exchange.HotKey{{Key: "whale", Share: 0.031}}
-	const want = `In "clicks", consumer 1 ("worker-1") has confirmed nothing for 12s, holding back producer 0 for 11s (2.0 MiB unconfirmed, 1.0 MiB backlog, 0 B credit).
-
-pool: 10 MiB of 60 MiB claimed, 2.0 MiB in use; 1 exchange, 6 connections
-
-exchange "clicks": hash, 20,000 records in 30s, skew 1.00, using 0 B of 0 B claimed
-  CLIENT      STATE        RECORDS  UNCONFIRMED  BACKLOG  CREDIT  LAG  LABEL
-  producer 0  held 11s     0        0 B          -        0 B     0s   ` + `
-  consumer 0  connected    10,000   0 B          0 B      0 B     0s   ` + `
-  consumer 1  stalled 12s  10,000   2.0 MiB      1.0 MiB  0 B     12s  worker-1
-  hot key "whale": 3.1% of recent records, to consumer 0
-`
-	if got := newReport(snapshotOf(x)).Text(); got != want {
-		t.Errorf("got\n%s\nwant\n%s", got, want)
+func TestLiveTroubleComesFirstAndNumbersSortAsNumbers(t *testing.T) {
+	all := healthy(11)
+	lose(&all[3], 30, 0, 1)
+	lag(&all[8], 5, 0)
+	lag(&all[9], 82, 0)
+	r := reportOf(append(all, failed("earlier", 600), failed("just now", 5))...)
+	want := []string{"job-10", "job-9", "job-4", "just now", "job-1", "job-2", "job-3", "job-5", "job-6", "job-7", "job-8", "job-11", "earlier"}
+	if got := names(r); !slices.Equal(got, want) || r.Cause != CauseConsumerSlow {
+		t.Errorf("got %s in %q, want %q", r.Cause, got, want)
 	}
 }
 
-func TestTextOfAWideExchangeIsShortAndInert(t *testing.T) {
-	const hostile = "\x1b]0;title\a\r\n\t\u009b2J\u202e\xff"
-	x := frozen(hostile, 1, 1000)
-	x.Consumers[999].Label, x.HotKeys = hostile, []exchange.HotKey{{Key: hostile, Share: 0.5}}
-	text := newReport(snapshotOf(x)).Text()
-	lines := strings.Split(text, "\n")
-	if slices.ContainsFunc(lines, func(line string) bool { return line != printable(line) }) {
-		t.Errorf("control characters in %q", text)
+func TestFailuresStayListedWithoutHidingLiveWork(t *testing.T) {
+	rerun := flowing(1, 1)
+	for _, tt := range []struct {
+		exchanges []exchange.Status
+		cause     Cause
+		want      string
+	}{
+		{[]exchange.Status{failed("a", 5)}, CauseFailed, `In "a", the run failed 5s ago: the disk is full.`},
+		{[]exchange.Status{failed("a", 600)}, CauseNone, `No exchange is running. In "a", the run failed 10m0s ago: the disk is full.`},
+		{[]exchange.Status{failed("x", rerun.AgeSeconds+1), rerun}, CauseNone, `In "x", nothing is holding producers back. In "x", the run failed 31s ago`},
+		{[]exchange.Status{failed("a", 600), frozen("b", 1, 1)}, CauseConsumerStalled, "earlier failures:\n  In \"a\", the run failed 10m0s ago"},
+	} {
+		if r := reportOf(tt.exchanges...); r.Cause != tt.cause || r.EndedCount != 1 || !strings.Contains(r.Text(), tt.want) {
+			t.Errorf("got %s and\n%s\nwant %s and %s", r.Cause, r.Text(), tt.cause, tt.want)
+		}
 	}
-	if len(lines) > 30 || !strings.Contains(text, "consumer 999  stalled") || !strings.Contains(text, fmt.Sprintf("and %d more consumers", 1000-textConsumers)) {
-		t.Errorf("got\n%s", text)
+	many := append(slices.Repeat([]exchange.Status{failed("a", 5)}, 200), healthy(MaxExchanges)...)
+	if r := reportOf(many...); len(r.Exchanges) != MaxExchanges+maxEnded || r.ExchangeCount != len(many) {
+		t.Errorf("listed %d of %d", len(r.Exchanges), r.ExchangeCount)
+	}
+}
+
+func TestAFilterFindsAnExchangeThatIsNotListed(t *testing.T) {
+	s := snapshotOf(healthy(100)...)
+	if got := names(newReport(s, "job-100")); slices.Contains(names(newReport(s, "")), "job-100") || !slices.Equal(got, []string{"job-100"}) {
+		t.Errorf("got %q", got)
+	}
+	if got, want := newReport(s, "job").Diagnosis, `No exchange named "job" is running.`; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestAnIdleDaemonGivesAFirstStep(t *testing.T) {
+	for listen, want := range map[string]string{
+		"[::]:7337": "--addr 127.0.0.1:7337 --token-file FILE", "unix:/run/my jobs.sock": "--addr 'unix:/run/my jobs.sock' --token-file FILE",
+	} {
+		s := snapshotOf(failed("a", 600))
+		s.Listen, s.ClientFlags = []string{listen}, []string{"--token-file FILE"}
+		if text := newReport(s, "").Text(); !strings.Contains(text, listen) || strings.Count(text, want) != 2 {
+			t.Errorf("want %s in\n%s", want, text)
+		}
 	}
 }

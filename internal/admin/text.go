@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/shuffled-dev/shuffled/internal/exchange"
 )
 
 // Rows of each exchange in a table for people.
@@ -16,68 +19,141 @@ const (
 	textConsumers = 16
 )
 
-// Text lays r out for a terminal: the sentence, and then a table for each exchange. It
-// holds no control character but the line feed.
+// Text lays r out for a terminal: every problem, and then a table for each live exchange.
+// It holds no control character but the line feed.
 func (r *Report) Text() string {
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	p := r.Pool
-	row(w, r.Diagnosis)
+	r.problems(w)
 	row(w)
-	row(w, fmt.Sprintf("pool: %s of %s claimed, %s in use; %s, %s",
-		size(p.TotalBytes-p.FreeBytes), size(p.TotalBytes), size(p.UsedBytes), plural(r.ExchangeCount, "exchange"), plural(r.Connections, "connection")))
-	for i, x := range r.Exchanges {
-		row(w)
-		if i > 0 && x.Cause != CauseNone {
-			row(w, x.Diagnosis)
+	r.overview(w)
+	for _, x := range r.Exchanges {
+		if !x.ended() {
+			row(w)
+			x.table(w, r.Filter != "")
 		}
-		x.table(w)
 	}
-	omitted(w, r.ExchangeCount-len(r.Exchanges), "exchange")
+	if earlier := where(r.Exchanges, func(x *Exchange) bool { return x.Past && !strings.Contains(r.Diagnosis, x.Diagnosis) }); len(earlier) > 0 {
+		row(w)
+		row(w, "earlier failures:")
+		for _, x := range earlier {
+			row(w, "  "+x.Diagnosis)
+		}
+	}
+	omitted(w, r.ExchangeCount-len(r.Exchanges), "exchange", "; --exchange NAME shows any one")
 	w.Flush()
 	return text.String()
 }
 
-func (x Exchange) table(w io.Writer) {
-	x.trim(textProducers, textConsumers)
-	row(w, fmt.Sprintf("exchange %q: %s, %s records in %s, skew %.2f, using %s of %s claimed",
-		x.Name, cmp.Or(x.Partitioner, "not declared"), count(x.Records), span(x.AgeSeconds), x.Skew, size(x.UsedBytes), size(x.ClaimedBytes)))
+// problems gives each its own line, so that none runs on from a command to be copied.
+func (r *Report) problems(w io.Writer) {
+	notable := where(r.Exchanges, (*Exchange).notable)
+	if len(notable) == 0 {
+		row(w, r.Diagnosis)
+		return
+	}
+	for _, x := range notable {
+		row(w, x.Diagnosis)
+	}
+	for _, note := range r.Notes {
+		row(w, note)
+	}
+}
+
+func (r *Report) overview(w io.Writer) {
+	if len(r.Example) > 0 {
+		row(w, "Clients connect to "+list(r.Listen)+". To try it, on the daemon's machine:")
+		for _, command := range r.Example {
+			row(w, "  "+command)
+		}
+		row(w)
+	}
+	pool := func(p Pool, connections int) string {
+		return fmt.Sprintf("%s of %s claimed, %s in use; %s", size(p.TotalBytes-p.FreeBytes), size(p.TotalBytes), size(p.UsedBytes), plural(connections, "connection"))
+	}
+	row(w, "pool: "+pool(r.Pool, r.Connections)+", "+plural(r.ExchangeCount-r.EndedCount, "exchange"))
+	for _, d := range r.Daemons {
+		if d.Error != "" {
+			row(w, "  "+d.Address, "no answer")
+		} else {
+			row(w, "  "+d.Address, pool(d.Pool, d.Connections))
+		}
+	}
+}
+
+// table shows the rows in trouble first, and unless told otherwise only the first few.
+func (x Exchange) table(w io.Writer, whole bool) {
+	if whole {
+		x.trim(len(x.Producers), len(x.Consumers))
+	} else {
+		x.trim(textProducers, textConsumers)
+	}
+	slices.SortStableFunc(x.Producers, func(a, b Producer) int { return cmp.Compare(a.Condition.rank(), b.Condition.rank()) })
+	slices.SortStableFunc(x.Consumers, func(a, b Consumer) int { return cmp.Compare(a.Condition.rank(), b.Condition.rank()) })
+	heading := fmt.Sprintf("exchange %s: %s, %s records in %s", x.title(), cmp.Or(x.Partitioner, "not declared"), count(x.Records), span(x.AgeSeconds))
+	if x.Skew > 0 {
+		heading += fmt.Sprintf(", skew %.2f", x.Skew)
+	}
+	heading += fmt.Sprintf(", using %s of %s claimed", size(x.UsedBytes), size(x.ClaimedBytes))
+	if len(x.Daemons) > 0 {
+		heading += ", at " + plural(len(x.Daemons), "daemon")
+	}
+	row(w, heading)
 	if x.ProducerCount+x.ConsumerCount > 0 {
 		row(w, "  CLIENT", "STATE", "RECORDS", "UNCONFIRMED", "BACKLOG", "CREDIT", "LAG", "LABEL")
 	}
 	for _, p := range x.Producers {
-		row(w, fmt.Sprint("  producer ", p.Index), p.condition(), count(p.Records), size(p.UnconfirmedBytes), "-", size(p.CreditBytes), span(p.LagSeconds), p.Label)
+		label := p.Label
+		if p.Daemon != "" {
+			label += " (at " + p.Daemon + ")"
+		}
+		row(w, fmt.Sprint("  producer ", p.Index), p.words(), count(p.Records), size(p.UnconfirmedBytes), "-", size(p.CreditBytes), span(p.LagSeconds), label)
 	}
 	for _, c := range x.Consumers {
-		row(w, fmt.Sprint("  consumer ", c.Index), c.condition(x.Cause), count(c.Records), size(c.UnconfirmedBytes), size(c.BacklogBytes), size(c.CreditBytes), span(c.LagSeconds), c.Label)
+		label := c.Label
+		if len(c.MissingFrom) > 0 {
+			label += " (not at " + list(c.MissingFrom) + ")"
+		}
+		row(w, fmt.Sprint("  consumer ", c.Index), c.words(), count(c.Records), size(c.UnconfirmedBytes), size(c.BacklogBytes), size(c.CreditBytes), span(c.LagSeconds), label)
 	}
-	omitted(w, x.ProducerCount-len(x.Producers), "producer")
-	omitted(w, x.ConsumerCount-len(x.Consumers), "consumer")
+	omitted(w, x.ProducerCount-len(x.Producers), "producer", "")
+	omitted(w, x.ConsumerCount-len(x.Consumers), "consumer", "")
 	for _, k := range x.HotKeys {
-		row(w, fmt.Sprintf("  hot key %q: %s of recent records, to consumer %d", k.Key, percent(k.Share), k.Consumer))
+		line := fmt.Sprintf("  hot key %s: %s of recent records", quote(k.Key), percent(k.Share))
+		if k.Consumer != exchange.NoConsumer {
+			line += fmt.Sprint(", to consumer ", k.Consumer)
+		}
+		row(w, line)
+	}
+	if !x.notable() { // or they are in its diagnosis above
+		for _, note := range x.Notes {
+			row(w, "  "+note)
+		}
 	}
 }
 
-func (p Producer) condition() string {
-	switch {
-	case p.AwaySeconds > 0:
-		return p.State + " " + span(p.AwaySeconds)
-	case p.Held && p.Barrier > 0:
+func (p Producer) words() string {
+	switch p.Condition {
+	case ConditionAway:
+		return "away " + span(p.AwaySeconds)
+	case ConditionBarrier:
 		return fmt.Sprint("barrier ", p.Barrier)
-	case p.Held:
+	case ConditionHeld:
 		return "held " + span(p.BlockedSeconds)
+	case ConditionLate:
+		return "late"
 	}
 	return p.State
 }
 
-func (c Consumer) condition(cause Cause) string {
-	switch {
-	case c.AwaySeconds > 0:
+func (c Consumer) words() string {
+	switch c.Condition {
+	case ConditionAway, ConditionMissing:
 		return c.State + " " + span(c.AwaySeconds)
-	case c.Blamed && cause == CauseConsumerSlow:
-		return "slow"
-	case c.Blamed:
-		return "stalled " + span(c.StalledSeconds)
+	case ConditionStalled, ConditionQuiet:
+		return string(c.Condition) + " " + span(c.StalledSeconds)
+	case ConditionSlow, ConditionBarrier:
+		return string(c.Condition)
 	}
 	return c.State
 }
@@ -89,9 +165,9 @@ func row(w io.Writer, cells ...string) {
 	fmt.Fprintln(w, strings.Join(cells, "\t"))
 }
 
-func omitted(w io.Writer, n int, noun string) {
+func omitted(w io.Writer, n int, noun, hint string) {
 	if n > 0 {
-		row(w, "  and "+plural(n, "more "+noun))
+		row(w, "  and "+plural(n, "more "+noun)+hint)
 	}
 }
 

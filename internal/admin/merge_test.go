@@ -1,0 +1,153 @@
+package admin
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/shuffled-dev/shuffled/internal/exchange"
+)
+
+// sidecars returns what each of n daemons sees of an exchange that has one producer at each.
+func sidecars(n, consumers int) (views []exchange.Status) {
+	for i := range n {
+		x := flowing(n, consumers)
+		x.Producers = x.Producers[i : i+1]
+		for other := range n {
+			if other != i {
+				x.Absent = append(x.Absent, other)
+			}
+		}
+		views = append(views, x)
+	}
+	return views
+}
+
+// answersOf has daemons d0, d1 and so on report one view each, through JSON.
+func answersOf(t *testing.T, views ...exchange.Status) (answers []answer) {
+	t.Helper()
+	for i, view := range views {
+		a := answer{addr: fmt.Sprint("d", i)}
+		body, err := json.Marshal(reportOf(view))
+		if err == nil {
+			err = json.Unmarshal(body, &a.report)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		answers = append(answers, a)
+	}
+	return answers
+}
+
+func TestMergingNoticesWhatNoOneDaemonCan(t *testing.T) {
+	for _, tt := range []struct {
+		name   string
+		change func(d []exchange.Status)
+		cause  Cause
+		want   string
+	}{
+		{"every producer is somewhere", func([]exchange.Status) {}, CauseNone, `In "x", nothing is holding producers back.`},
+		{
+			"a consumer lacks one daemon", func(d []exchange.Status) { d[1].Consumers[2].State = exchange.StateMissing },
+			CauseConsumerMissing, "consumer 2 is missing from d1 but connected elsewhere, so check that its --addr covers every daemon.",
+		},
+		{
+			"a consumer is nowhere", func(d []exchange.Status) {
+				for i := range d {
+					leave(&d[i], 4, 2)
+				}
+			},
+			CauseConsumerMissing, `In "x", consumer 2 has been disconnected for 4s.`,
+		},
+		{
+			"a consumer lacks a daemon that has no producer yet", func(d []exchange.Status) {
+				d[2].State, d[2].Producers, d[2].Consumers = exchange.StateWaiting, nil, d[2].Consumers[:3]
+			},
+			CauseProducerAbsent, "producer 2, which has not come to any daemon that answered. Consumer 3 is missing from d2, where no producer has come yet.",
+		},
+		{
+			"a consumer has finished and left one daemon first", func(d []exchange.Status) {
+				d[0].Consumers[1].State = exchange.StateFinished
+				leave(&d[1], 1, 1)
+			},
+			CauseNone, "nothing is holding producers back.",
+		},
+		{
+			"a barrier waits for a producer at another daemon", func(d []exchange.Status) { d[0].Producers[0].Barrier, d[2].Producers[0].Barrier = 7, 7 },
+			CauseBarrier, "behind barrier 7, which producer 1 has not sent.",
+		},
+		{
+			"declarations differ", func(d []exchange.Status) { d[2].Consumers = d[2].Consumers[:3] },
+			CauseConflict, "hash with --producers 3 and --consumers 4 at d0, but hash with --producers 3 and --consumers 3 at d2.",
+		},
+		{
+			"producers share an index", func(d []exchange.Status) { d[2].Producers[0].Index, d[2].Absent = 0, []int{1, 2} },
+			CauseConflict, `two producers have index 0: "" at d0, and "" at d2. Consumers are waiting for producer 2, which has not come to any daemon that answered.`,
+		},
+		{
+			"consumers share an index", func(d []exchange.Status) { d[1].Consumers[3].Label = "stray" },
+			CauseConflict, `two consumers have index 3: "" at d0, and "stray" at d1.`,
+		},
+		{
+			"one daemon has failed the run", func(d []exchange.Status) { d[1] = failed("x", 2) },
+			CauseFailed, "the daemon at d1 lists the run as failed, 2s ago: the disk is full.",
+		},
+		{
+			"skew at each daemon evens out", func(d []exchange.Status) {
+				for i := range d {
+					d[i].Consumers[i].Records *= 2
+				}
+			},
+			CauseNone, "nothing is holding producers back.",
+		},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			views := sidecars(3, 4)
+			tt.change(views)
+			r := merge(answersOf(t, views...), "")
+			if x := r.Exchanges[0]; x.Cause != tt.cause || !strings.Contains(x.Diagnosis, tt.want) || r.ExchangeCount-r.EndedCount != 1 {
+				t.Errorf("got %s and\n%s\nwant %s: %s", x.Cause, r.Text(), tt.cause, tt.want)
+			}
+		})
+	}
+}
+
+func TestMergingAddsUpFigures(t *testing.T) {
+	views := sidecars(2, 2)
+	lag(&views[0], 3, 1)
+	lag(&views[1], 5, 1)
+	views[0].HotKeys = []exchange.HotKey{{Key: "whale", Share: 0.5}}
+	r := merge(answersOf(t, views...), "")
+	x := r.Exchanges[0]
+	if c := x.Consumers[1]; c.Records != 20000 || c.UnconfirmedBytes != 4<<20 || c.LagSeconds != 5 || x.Records != 40000 || x.HotKeys[0].Share != 0.25 {
+		t.Errorf("got %+v", x)
+	}
+	if x.ProducerCount != 2 || x.Producers[1].Daemon != "d1" || x.ConsumerCount != 2 || r.Connections != 12 || r.Pool.TotalBytes != 120<<20 {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestMergingKeepsRunsApartAndListsAFailureOnce(t *testing.T) {
+	views := []exchange.Status{flowing(1, 1), flowing(1, 1), failed("y", 100), failed("y", 101), failed("y", 500)}
+	views[1].Run = "2"
+	var got []string
+	for _, x := range merge(answersOf(t, views...), "").Exchanges {
+		got = append(got, fmt.Sprint(x.Name, x.Run, x.Daemons))
+	}
+	if want := []string{"x[d0]", "x2[d1]", "y[d3 d2]", "y[d4]"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestMergingRowsThatWereLeftOutInventsNoProblem(t *testing.T) {
+	views := sidecars(2, 3*maxConsumers)
+	for i := range maxConsumers { // so that each daemon lists other ones
+		views[1].Consumers[maxConsumers/2+i].Records++
+	}
+	if x := merge(answersOf(t, views...), "").Exchanges[0]; x.Cause != CauseNone || !x.Partial || x.ConsumerCount != 3*maxConsumers {
+		t.Errorf("got %d consumers: %s", x.ConsumerCount, x.Diagnosis)
+	}
+}
