@@ -2,12 +2,15 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 BUILD := CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)"
 PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-PYTHON_SOURCES := . ../examples/python-workers
+PYTHON_SOURCES := . ../examples/python-workers ../internal/testkit/compat/testdata
 VENV := $(CURDIR)/.venv/bin
+APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
+# The commits or tags whose users must be able to upgrade, oldest first.
+RELEASES := 29b2316
 SEEDS ?= 100000
 FUZZTIME ?= 5m
 
-.PHONY: help build test race lint python simulate chaos fuzz bench peers image manifests release
+.PHONY: help build test race lint python compat simulate soak memory chaos fuzz bench peers image manifests release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -35,11 +38,22 @@ lint: ## Run gofmt, go vet and golangci-lint, on both modules
 
 python: .venv/installed ## Lint, type-check and test the Python client (needs openssl)
 	cd python && $(VENV)/ruff check $(PYTHON_SOURCES) && $(VENV)/ruff format --check $(PYTHON_SOURCES)
-	cd python && $(VENV)/mypy src benchmark.py ../examples/python-workers
+	cd python && $(VENV)/mypy src benchmark.py ../examples/python-workers ../internal/testkit/compat/testdata
 	cd python && $(VENV)/pytest
+
+compat: .venv/installed ## Check that programs, clients and daemons of earlier releases still work
+	GOBIN=$(CURDIR)/bin go install $(APIDIFF)
+	go test ./internal/testkit/compat -count 1 -releases '$(RELEASES)' -apidiff $(CURDIR)/bin/apidiff -python $(VENV)/python
 
 simulate: ## Run SEEDS seeds of the simulator
 	go test ./internal/testkit/sim -run TestSeeds -v -seeds $(SEEDS) -timeout 0
+
+soak: build ## Rerun one exchange name 2,000 times under faults, without run ids and with (flags in ARGS)
+	go run ./internal/testkit/soak $(ARGS)
+	go run ./internal/testkit/soak --run-ids $(ARGS)
+
+memory: build ## Press a daemon's memory in five ways, and compare its peak with --memory (Linux; flags in ARGS)
+	go run ./internal/testkit/membench $(ARGS)
 
 chaos: ## Kill daemons, cut links and then kill consumers too, over 100 million records
 	go run ./loadtest --chaos --kills 50 --cuts 500 --records 100000000
