@@ -18,13 +18,19 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/exchange"
 )
 
-// serve starts a port on loopback that reports those exchanges.
-func serve(t *testing.T, c Config, exchanges ...exchange.Status) (addr string) {
+func listen(t *testing.T) net.Listener {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
+	return l
+}
+
+// serve starts a port on loopback that reports those exchanges.
+func serve(t *testing.T, c Config, exchanges ...exchange.Status) (addr string) {
+	t.Helper()
+	l := listen(t)
 	serveOn(t, l, c, fixed(exchanges...))
 	return l.Addr().String()
 }

@@ -69,7 +69,7 @@ func (c *Consumer) judge(awaited bool) {
 		c.Condition = Condition(c.State)
 	case c.StalledSeconds >= quietStalledSeconds, awaited && c.StalledSeconds >= stalledSeconds:
 		c.Condition = ConditionStalled
-	case c.LagSeconds-c.StalledSeconds >= quietSlowSeconds, awaited && c.LagSeconds >= slowSeconds:
+	case c.wasBehind(), awaited && c.LagSeconds >= slowSeconds:
 		c.Condition = ConditionSlow
 	case c.StalledSeconds >= stalledSeconds:
 		c.Condition = ConditionQuiet
@@ -77,6 +77,8 @@ func (c *Consumer) judge(awaited bool) {
 		c.Condition = ConditionOK
 	}
 }
+
+func (c *Consumer) wasBehind() bool { return c.LagSeconds-c.StalledSeconds >= quietSlowSeconds }
 
 // judgeOutliers finds the consumers that limit a fast exchange, where no lag is long.
 func (x *Exchange) judgeOutliers(awaited []bool) {

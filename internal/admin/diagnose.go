@@ -98,7 +98,8 @@ func (x *Exchange) diagnose(v viewpoint) {
 		x.Diagnosis += " " + sentence(clause)
 	}
 	if x.Abandoned { // with no full stop, which would be copied along with the command
-		x.Diagnosis += " If nobody is coming back, end the run with: " + x.cancelCommand(v)
+		x.Command = x.cancelCommand(v)
+		x.Diagnosis += " If nobody is coming back, end the run with: " + x.Command
 	}
 }
 
@@ -186,8 +187,10 @@ var consumerTroubles = []consumerTrouble{
 	{ConditionAway, CauseConsumerMissing, "been disconnected for %s", func(c *Consumer) float64 { return c.AwaySeconds }},
 	{ConditionMissing, CauseConsumerMissing, "not connected in %s", func(c *Consumer) float64 { return c.AwaySeconds }},
 	{ConditionStalled, CauseConsumerStalled, "confirmed nothing for %s", func(c *Consumer) float64 { return c.StalledSeconds }},
-	{ConditionSlow, CauseConsumerSlow, "fallen %s behind", func(c *Consumer) float64 { return c.LagSeconds }},
+	{ConditionSlow, CauseConsumerSlow, "fallen %s behind", lagOf},
 }
+
+func lagOf(c *Consumer) float64 { return c.LagSeconds }
 
 func (x *Exchange) describe(kind consumerTrouble, consumers []*Consumer, held []*Producer) Problem {
 	var indexes []int
@@ -203,6 +206,9 @@ func (x *Exchange) describe(kind consumerTrouble, consumers []*Consumer, held []
 		who = fmt.Sprintf("all %d consumers", len(consumers))
 	}
 	text := fmt.Sprintf("%s %s "+kind.did, who, agree(consumers, "has", "have"), spans(consumers, kind.seconds))
+	if kind.condition == ConditionStalled && slices.ContainsFunc(consumers, (*Consumer).wasBehind) {
+		text += fmt.Sprintf(" and %s %s behind", agree(consumers, "is", "are"), spans(consumers, lagOf))
+	}
 	if len(held) > 0 {
 		text += fmt.Sprintf(", holding back %s for %s", nameProducers(held), span(longestWait(held)))
 	} else if unconfirmed > 0 && !slices.ContainsFunc(x.Producers, func(p Producer) bool { return p.BlockedSeconds > 0 || p.Condition == ConditionAway }) {

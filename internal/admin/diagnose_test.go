@@ -186,6 +186,11 @@ func TestDiagnosis(t *testing.T) {
 			want:   "consumer 2 has fallen 1m22s behind, though no producer is waiting yet" + bytes,
 		},
 		{
+			name: "far behind, and confirming in large steps", cause: CauseConsumerStalled, blamed: []int{2},
+			change: func(x *exchange.Status) { lag(x, 82, 2); x.Consumers[2].StalledSeconds = 11 },
+			want:   "consumer 2 has confirmed nothing for 11s and is 1m22s behind, though no producer is waiting yet" + bytes,
+		},
+		{
 			name: "one missing and one stalled", cause: CauseConsumerMissing, blamed: []int{1, 3}, held: []int{0},
 			change: func(x *exchange.Status) { block(x, 9, 0); stall(x, 12, 1); stall(x, 30, 3); leave(x, 30, 3) },
 			want: "consumer 3 has been disconnected for 30s, holding back producer 0 for 9s" + bytes +

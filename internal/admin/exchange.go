@@ -17,6 +17,7 @@ type Exchange struct {
 	Problems  []Problem `json:"problems"`
 	Notes     []string  `json:"notes,omitempty"`     // the clauses of the diagnosis that are not problems
 	Abandoned bool      `json:"abandoned,omitempty"` // its producers are gone
+	Command   string    `json:"command,omitempty"`   // ends it, if it is abandoned
 	Past      bool      `json:"past,omitempty"`      // it failed a while ago, or has been run again
 	Skew      float64   `json:"skew"`                // the busiest consumer's records over the mean
 

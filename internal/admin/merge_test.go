@@ -25,16 +25,21 @@ func sidecars(n, consumers int) (views []exchange.Status) {
 	return views
 }
 
+func jsonOf(t *testing.T, v any) []byte {
+	t.Helper()
+	body, err := json.Marshal(v)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return body
+}
+
 // answersOf has daemons d0, d1 and so on report one view each, through JSON.
 func answersOf(t *testing.T, views ...exchange.Status) (answers []answer) {
 	t.Helper()
 	for i, view := range views {
 		a := answer{addr: fmt.Sprint("d", i)}
-		body, err := json.Marshal(reportOf(view))
-		if err == nil {
-			err = json.Unmarshal(body, &a.report)
-		}
-		if err != nil {
+		if err := json.Unmarshal(jsonOf(t, reportOf(view)), &a.report); err != nil {
 			t.Fatal(err)
 		}
 		answers = append(answers, a)
