@@ -39,6 +39,7 @@ type chaos struct {
 	closing   atomic.Bool  // a producer has got to its end
 
 	injected report.Injected
+	noted    []report.Disturbance
 	flips    []<-chan struct{} // all that were armed
 	funerals sync.WaitGroup
 }
@@ -159,6 +160,16 @@ func await(ctx context.Context, condition func() bool) error {
 		}
 	}
 	return nil
+}
+
+// note keeps the time of a fault, for the report's plot.
+func (c *chaos) note(kind string) {
+	c.noted = append(c.noted, report.Disturbance{At: time.Since(c.load.start), Kind: kind})
+}
+
+func (c *chaos) count(n *int, kind string) {
+	*n++
+	c.note(kind)
 }
 
 // tally returns the faults that have happened. It comes after stop.

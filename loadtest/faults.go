@@ -24,7 +24,7 @@ func (c *chaos) killDaemon(context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.injected.Kills++
+	c.count(&c.injected.Kills, "daemon kills")
 	if err := c.pause(c.life, maxDowntime); err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func (c *chaos) killConsumer(ctx context.Context) error {
 		return true
 	})
 	victim.kill()
-	c.injected.ConsumerKills++
+	c.count(&c.injected.ConsumerKills, "consumer kills")
 	<-victim.stopped
 	c.funerals.Go(func() {
 		victim.Close()
@@ -109,7 +109,7 @@ func (c *chaos) cut(ctx context.Context) error {
 	case <-time.After(trafficWait):
 		link.Cut()
 	}
-	c.injected.Cuts++
+	c.count(&c.injected.Cuts, "cuts")
 	return nil
 }
 
@@ -121,7 +121,7 @@ func (c *chaos) stall(ctx context.Context) error {
 	}
 	link.Stall()
 	time.AfterFunc(time.Duration(c.random.Float64()*1.25*float64(c.load.o.Timeout)), link.Resume)
-	c.injected.Stalls++
+	c.count(&c.injected.Stalls, "stalls")
 	return nil
 }
 
@@ -140,7 +140,7 @@ func (c *chaos) halfOpen(ctx context.Context) error {
 		link.Stall()
 		defer link.Resume()
 	}
-	c.injected.HalfOpen++
+	c.count(&c.injected.HalfOpen, "half-open links")
 	limit := c.load.o.Timeout + c.load.o.Patience
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("%s has not replaced its link to daemon %d, silent %s for %v", r.client, r.daemon, silent, limit))
 	defer cancel()
@@ -161,13 +161,17 @@ func (c *chaos) flip(ctx context.Context) error {
 		c.flips = append(c.flips, far)
 		select {
 		case <-far:
+			c.note("bit flips")
 			return nil
 		case <-time.After(trafficWait):
 		}
 		near := link.Flip(d, c.random.IntN(64))
 		c.flips = append(c.flips, near)
 		err = await(ctx, func() bool { return happened(near) || happened(far) || happened(link.Done()) })
-		if err != nil || happened(near) || happened(far) {
+		if happened(near) || happened(far) {
+			c.note("bit flips")
+			return err
+		} else if err != nil {
 			return err
 		}
 	}

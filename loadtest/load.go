@@ -239,7 +239,10 @@ func (l *load) drive(ctx context.Context) error {
 func (l *load) settle(r *report.Result) {
 	o := l.o
 	if l.chaos != nil {
-		r.Mode, r.Injected = "chaos", l.chaos.tally()
+		r.Mode, r.Injected, r.Disturbances = "chaos", l.chaos.tally(), l.chaos.noted
+	}
+	if o.Freeze > 0 && time.Since(l.start) > o.FreezeAfter {
+		r.Disturbances = append(r.Disturbances, report.Disturbance{At: o.FreezeAfter, Kind: "consumer freezes"})
 	}
 	r.ConsumerRecords = make([]uint64, o.Consumers)
 	for e, books := range l.ledgers {

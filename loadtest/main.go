@@ -11,12 +11,15 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/shuffled-dev/shuffled/internal/input"
 	"github.com/shuffled-dev/shuffled/loadtest/internal/child"
 	"github.com/shuffled-dev/shuffled/loadtest/internal/report"
 	"github.com/shuffled-dev/shuffled/loadtest/internal/workload"
 )
+
+var errNoResult = errors.New("the run has left no result: it was killed, or is still going")
 
 func main() {
 	child.Main()
@@ -30,30 +33,47 @@ func main() {
 
 // command does all that args ask for. It returns nil only for a clean run.
 func command(ctx context.Context, args []string, stdout io.Writer) error {
+	started := time.Now()
 	o, err := parse(args)
-	if err != nil {
+	if o == nil {
 		return err
 	}
-	w, err := newWorkload(o)
+	// An earlier run's page must not pass for this one's, however this one ends.
+	fail := func(why error) error { return writeReport(o, &report.Result{Started: started, Error: why.Error()}) }
+	var w *workload.Workload
+	if err == nil {
+		w, err = newWorkload(o)
+	}
 	if err != nil {
-		return err
+		return errors.Join(err, fail(err))
+	}
+	if old, err := os.Stat(o.Report); err == nil && old.Mode().IsRegular() {
+		if err := fail(errNoResult); err != nil {
+			return err
+		}
 	}
 	result, err := measure(ctx, o, w)
 	if result == nil {
-		return err
+		return errors.Join(err, fail(err))
 	}
+	result.Started = started
 	if err != nil {
 		result.Error = err.Error()
 	} else if !result.Clean() {
 		err = fmt.Errorf("the ledger is %s", result.Verdict())
 	}
-	if o.Report != "" {
-		err = errors.Join(err, result.WritePage(o.Report, o.settings()))
-	}
+	err = errors.Join(err, writeReport(o, result))
 	if o.JSON {
 		return errors.Join(err, json.NewEncoder(stdout).Encode(result))
 	}
 	return errors.Join(err, result.WriteSummary(stdout))
+}
+
+func writeReport(o *options, result *report.Result) error {
+	if o.Report == "" {
+		return nil
+	}
+	return result.WritePage(o.Report, o.settings())
 }
 
 func newWorkload(o *options) (*workload.Workload, error) {

@@ -180,7 +180,7 @@ func TestReplayWritesAReportThatKeepsNamesAsText(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for part, want := range map[string]int{"<svg": 3, "&lt;script&gt;.csv": 1, "<script": 0, "NaN": 0, "http:": 0, "https:": 0} {
+	for part, want := range map[string]int{"<figure": 3, "&lt;script&gt;.csv": 1, "<script": 0, "NaN": 0, "http:": 0, "https:": 0} {
 		if got := strings.Count(string(text), part); got != want {
 			t.Errorf("the page has %q %d times, want %d", part, got, want)
 		}

@@ -40,7 +40,7 @@ var conflicts = []struct{ flag, others, why string }{
 }
 
 // parse returns the options that args and the environment give, checked and with their
-// defaults filled in.
+// defaults filled in. If only the checks fail, it returns the options as well.
 func parse(args []string) (*options, error) {
 	o := &options{given: map[string]bool{}}
 	ctx, err := newParser(o).Parse(args)
@@ -55,7 +55,7 @@ func parse(args []string) (*options, error) {
 		o.given[f.Name] = named && (!f.Target.IsZero() || f.Name == "key-type")
 	}
 	if err := cmp.Or(o.checkCombinations(), o.checkRanges()); err != nil {
-		return nil, err
+		return o, err
 	}
 	if !o.given["key-type"] && o.Replay == "" {
 		o.KeyType = selector.Int64

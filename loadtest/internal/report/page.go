@@ -17,9 +17,14 @@ var pageText string
 
 var page = template.Must(template.New("page").Parse(pageText))
 
-// WritePage writes r to path, as one HTML page that needs no script or other file.
+// WritePage writes r to path, as one HTML page that needs no script or other file. A
+// result with no timeline gives a page with only its error.
 func (r *Result) WritePage(path string, settings []Line) error {
-	plots := []plot{r.throughputPlot()}
+	var summary []Line
+	var plots []plot
+	if len(r.Timeline) > 0 {
+		summary, plots = r.summary(), []plot{r.throughputPlot()}
+	}
 	if r.LatencySamples > 0 {
 		plots = append(plots, r.latencyPlot())
 	}
@@ -28,7 +33,7 @@ func (r *Result) WritePage(path string, settings []Line) error {
 	}
 	var text bytes.Buffer
 	err := page.Execute(&text, map[string]any{
-		"Result": r, "Summary": r.summary(), "Plots": plots, "Settings": settings,
+		"Result": r, "Summary": summary, "Plots": plots, "Settings": settings,
 		"Machine": fmt.Sprintf("%s/%s, %d processors, %s", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version()),
 	})
 	if err != nil {
@@ -57,6 +62,9 @@ func (r *Result) throughputPlot() plot {
 		p.lineTo(left, rates[i])
 		p.lineTo(right, rates[i])
 		left = right
+	}
+	for _, d := range r.Disturbances {
+		p.event(d.Kind, d.At.Seconds())
 	}
 	return p
 }
@@ -87,7 +95,7 @@ func (r *Result) latencyPlot() plot {
 func (r *Result) sharePlot() plot {
 	n := len(r.ConsumerRecords)
 	x := axis{least: -0.5, most: float64(n) - 0.5}
-	for i := 0; i < n; i += max(1, int(roundStep(float64(n)/16))) {
+	for i := 0; i < n; i += max(1, int(roundStep(float64(n)/12))) {
 		x.marks = append(x.marks, mark{float64(i), strconv.Itoa(i)})
 	}
 	y := linearAxis(headroom*r.share(slices.Max(r.ConsumerRecords)), func(v float64) string { return fmt.Sprintf("%.3g%%", v) })

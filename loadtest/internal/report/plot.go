@@ -3,12 +3,14 @@ package report
 import (
 	"fmt"
 	"math"
+	"slices"
 )
 
-// The area that data is drawn in, as page.html frames it.
+// The area that data is drawn in, as page.html frames it. Only its width follows the
+// screen's, so that labels keep their size.
 const (
-	plotWidth  = 760
-	plotHeight = 200
+	plotWidth  = 100 // per cent
+	plotHeight = 200 // pixels
 )
 
 // headroom keeps the highest value off the top of a plot.
@@ -53,8 +55,15 @@ type plot struct {
 	X, Y           []mark
 	Line           []string // the points of a polyline
 	Bars           []string // the parts of a path
+	Lanes          []lane
 
 	x, y axis
+}
+
+// lane marks the events of one kind, under a plot.
+type lane struct {
+	Label string
+	At    []float64
 }
 
 func newPlot(title, caption string, x, y axis) plot {
@@ -74,6 +83,18 @@ func (p *plot) down(y float64) float64 { return math.Round(100*plotHeight*(1-p.y
 
 func (p *plot) lineTo(x, y float64) {
 	p.Line = append(p.Line, fmt.Sprintf("%g,%g", p.across(x), p.down(y)))
+}
+
+// event marks x in the lane with that label. Those of a lane must come in order.
+func (p *plot) event(label string, x float64) {
+	i := slices.IndexFunc(p.Lanes, func(l lane) bool { return l.Label == label })
+	if i < 0 {
+		p.Lanes, i = append(p.Lanes, lane{Label: label}), len(p.Lanes)
+	}
+	l, at := &p.Lanes[i], min(plotWidth, math.Round(10*p.across(x))/10)
+	if len(l.At) == 0 || l.At[len(l.At)-1] != at {
+		l.At = append(l.At, at)
+	}
 }
 
 func (p *plot) bar(x, y float64) {

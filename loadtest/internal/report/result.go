@@ -14,6 +14,8 @@ type Result struct {
 	// Mode is "shuffle", "chaos", "idle" or "relay".
 	Mode string `json:"mode"`
 	Seed uint64 `json:"seed"`
+	// Started is when the tool was started.
+	Started time.Time `json:"started"`
 	// Error says why the run ended early, if it did.
 	Error string `json:"error,omitempty"`
 
@@ -42,8 +44,9 @@ type Result struct {
 	// ConsumerRecords has each consumer index's first arrivals, over all exchanges.
 	ConsumerRecords []uint64 `json:"consumer_records,omitempty"`
 
-	Timeline []Point `json:"-"`
-	latency  *hdrhistogram.Histogram
+	Timeline     []Point       `json:"-"`
+	Disturbances []Disturbance `json:"-"`
+	latency      *hdrhistogram.Histogram
 }
 
 // Injected counts the faults that a chaos run caused.
@@ -54,6 +57,12 @@ type Injected struct {
 	HalfOpen      int `json:"half_open"`
 	Flips         int `json:"flips"`
 	ConsumerKills int `json:"consumer_kills"`
+}
+
+// Disturbance is a fault that the tool caused, at some time after the start.
+type Disturbance struct {
+	At   time.Duration
+	Kind string // in the plural
 }
 
 // Point is the number of records that had arrived at some time after the start.

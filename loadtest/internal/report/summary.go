@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -81,10 +82,16 @@ func count(n uint64) string { return humanize.Comma(int64(n)) }
 
 // Short writes a number with an SI prefix, as in "12.3 M".
 func Short(n float64) string {
-	if n < 1000 {
-		return humanize.FtoaWithDigits(n, 1)
+	if n = rounded(n); n < 1000 {
+		return humanize.Ftoa(n)
 	}
-	return humanize.SIWithDigits(n, 2, "")
+	return humanize.SI(n, "")
 }
 
-func micros(n float64) string { return humanize.SIWithDigits(n/1e6, 1, "s") }
+func micros(n float64) string { return humanize.SI(rounded(n/1e6), "s") }
+
+// rounded keeps three significant digits. Left to itself, humanize would cut digits off.
+func rounded(n float64) float64 {
+	n, _ = strconv.ParseFloat(strconv.FormatFloat(n, 'e', 2, 64), 64)
+	return n
+}
