@@ -9,6 +9,8 @@ RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=${VERSION}"
 
 FROM scratch
 COPY --from=build /shuffled /shuffled
+# For a client that is given --tls and no --tls-ca.
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
 USER 65532:65532
 # These addresses can be reached from outside the container, so serve needs a token,
 # client certificates or --insecure. The health check reads SHUFFLED_ADMIN too.

@@ -10,7 +10,7 @@ RELEASES := 29b2316
 SEEDS ?= 100000
 FUZZTIME ?= 5m
 
-.PHONY: help build test race lint python compat simulate soak memory chaos fuzz bench peers image manifests release
+.PHONY: help build test race lint python compat simulate soak memory chaos fuzz bench peers image manifests rules release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -77,6 +77,10 @@ image: ## Build the image, and load it under a 128 MiB limit (needs podman or Do
 
 manifests: ## Check the manifests against a real API server (needs etcd, kube-apiserver and kubectl)
 	deploy/check-manifests.sh
+
+rules: ## Test the Prometheus rules (needs promtool)
+	promtool check rules deploy/prometheus/rules.yaml
+	promtool test rules deploy/prometheus/rules_test.yaml
 
 release: ## Build archives and checksums in dist/
 	rm -rf dist

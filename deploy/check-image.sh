@@ -39,7 +39,7 @@ build() {
 	if [[ ${OFFLINE:-} == 1 ]]; then
 		[[ $engine == podman ]] || fail "OFFLINE=1 needs podman and buildah"
 		local builder
-		builder=localhost/shuffled-builder:$(go env GOVERSION)
+		builder=localhost/shuffled-builder:$(go env GOVERSION)-$(cksum <deploy/offline-builder.sh | cut -d' ' -f1)
 		podman image exists "$builder" || deploy/offline-builder.sh "$builder" >/dev/null
 		go mod download
 		options+=(--pull=never --network none --layers=false --build-arg "GO_IMAGE=$builder"
@@ -55,7 +55,10 @@ check_image() {
 	((bytes < 25000000)) || fail "the image has $bytes bytes, limit 25000000"
 	[[ $user =~ ^[1-9][0-9]*(:|$) ]] || fail "the image's user is '$user', and must be a number other than 0"
 	[[ $("$engine" run --rm "${confined[@]}" --network none "$image" --version) == "shuffled $version" ]] || fail "the version is not $version"
-	echo "ok: the image has $bytes bytes, and runs as $user"
+	"$engine" create --name "$name-files" "${confined[@]}" --network none "$image" >/dev/null
+	"$engine" cp "$name-files:/etc/ssl/certs/ca-certificates.crt" "$work/" || fail "the image has no CA bundle"
+	openssl x509 -noout -in "$work/ca-certificates.crt" || fail "the image's CA bundle holds no certificate"
+	echo "ok: the image has $bytes bytes and a CA bundle, and runs as $user"
 }
 
 # Takes the text that the error must hold, and then the arguments of serve.

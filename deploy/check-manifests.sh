@@ -56,6 +56,13 @@ admit_pods() {
 		"${kube[@]}" create --dry-run=server -f -
 }
 
+# Prints the run id that the pods of both Jobs get.
+launch() {
+	"${kube[@]}" delete --ignore-not-found -k "$work/manifests" >&2
+	"$work/manifests/launch.sh" "${kube[@]:1}" --validate=strict --warnings-as-errors >&2
+	"${kube[@]}" get jobs -o json | jq -er '[.items[].spec.template.metadata.annotations["shuffled-run"]] | unique | select(length == 1)[0]'
+}
+
 start_api_server
 "${kube[@]}" create namespace check
 "${kube[@]}" label namespace check pod-security.kubernetes.io/{enforce,warn}=restricted
@@ -67,7 +74,9 @@ if "${kube[@]}" kustomize "$work/manifests" >/dev/null 2>&1; then
 	fail "the manifests can be applied without making a token"
 fi
 openssl rand -hex 32 >"$work/manifests/token"
-"${kube[@]}" apply --validate=strict --warnings-as-errors -k "$work/manifests"
+first=$(launch) || fail "the Jobs were not launched with one run id"
+second=$(launch) || fail "the Jobs could not be launched again"
+[[ $first != "$second" ]] || fail "two launches have the run id $first"
 admit_pods .
 
 refusal=$(admit_pods '.spec.securityContext.runAsUser = 0' 2>&1) || true

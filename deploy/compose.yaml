@@ -2,13 +2,13 @@
 # the token as its password.
 #
 #   export SHUFFLED_TOKEN=$(openssl rand -hex 32)
-#   docker compose -f deploy/compose.yaml up --build
+#   SHUFFLED_RUN=$(openssl rand -hex 8) docker compose -f deploy/compose.yaml up --build
 name: shuffled
 
 x-common: &common
   image: localhost/shuffled:dev
   pull_policy: never
-  environment:
+  environment: &environment
     SHUFFLED_TOKEN: ${SHUFFLED_TOKEN:?set it to a secret, such as the output of openssl rand -hex 32}
   read_only: true
   cap_drop: [ALL]
@@ -16,6 +16,9 @@ x-common: &common
 
 x-client: &client
   <<: *common
+  environment:
+    <<: *environment
+    SHUFFLED_RUN: ${SHUFFLED_RUN:?set it anew for each launch, such as to the output of openssl rand -hex 8}
   healthcheck: { disable: true } # the image's check is for a daemon
   depends_on:
     daemon: { condition: service_healthy }

@@ -7,7 +7,7 @@ set -euo pipefail
 builder=$(buildah from scratch)
 trap 'buildah rm "$builder" >/dev/null' EXIT
 buildah copy -q "$builder" "$(go env GOROOT)" /usr/local/go
-for file in /bin/sh $(ldd /bin/sh | grep -o '/[^ ]*'); do
+for file in /etc/ssl/certs/ca-certificates.crt /bin/sh $(ldd /bin/sh | grep -o '/[^ ]*'); do
 	buildah copy -q "$builder" "$(realpath "$file")" "$file"
 done
 buildah config --env PATH=/usr/local/go/bin --env HOME=/root --env GOPATH=/go --env GOTMPDIR=/go \

@@ -6,13 +6,19 @@ spec:
   completionMode: Indexed
   completions: 3
   parallelism: 3 # all at once: producers wait for every consumer
+  # A consumer that is killed or evicted is replaced, and gets all that was not confirmed.
+  # One that exits 1 or 2 has found that the run is over, and a replacement would only wait.
+  podFailurePolicy:
+    rules:
+      - { action: Ignore, onPodConditions: [{ type: DisruptionTarget, status: "True" }] }
+      - { action: FailJob, onExitCodes: { operator: In, values: [1, 2] } }
   template:
     metadata:
       labels:
         app.kubernetes.io/name: shuffled
         app.kubernetes.io/component: consumer
     spec:
-      restartPolicy: OnFailure # a replacement gets all that was not confirmed
+      restartPolicy: Never
       automountServiceAccountToken: false
       enableServiceLinks: false # their variables would look like SHUFFLED_<FLAG>
       securityContext:
@@ -24,9 +30,13 @@ spec:
       containers:
         - name: consumer # your program goes here, and connects to shuffled:7337
           image: shuffled
-          args: [recv, "--addr=shuffled:7337", --exchange=clicks]
+          # The name has no address while the producers are Pending, so --grace must outlast that.
+          args: [recv, "--addr=shuffled:7337", --exchange=clicks, --grace=1h]
           env:
             - { name: SHUFFLED_TOKEN_FILE, value: /run/shuffled/token }
+            - name: SHUFFLED_RUN # launch.sh sets it
+              valueFrom:
+                fieldRef: { fieldPath: "metadata.annotations['shuffled-run']" }
             - name: SHUFFLED_INDEX
               valueFrom:
                 fieldRef: { fieldPath: "metadata.annotations['batch.kubernetes.io/job-completion-index']" }

@@ -1,7 +1,7 @@
 # Two producers, each with a daemon as its sidecar, and three consumers.
 #
 #   openssl rand -hex 32 > deploy/kubernetes/token
-#   kubectl apply -k deploy/kubernetes
+#   deploy/kubernetes/launch.sh
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -64,6 +64,9 @@ spec:
           args: [send, --exchange=clicks, --producers=2, --consumers=3, "--key=field:1", /input/input.txt]
           env:
             - { name: SHUFFLED_TOKEN_FILE, value: /run/shuffled/token }
+            - name: SHUFFLED_RUN # launch.sh sets it
+              valueFrom:
+                fieldRef: { fieldPath: "metadata.annotations['shuffled-run']" }
             - name: SHUFFLED_INDEX
               valueFrom:
                 fieldRef: { fieldPath: "metadata.annotations['batch.kubernetes.io/job-completion-index']" }

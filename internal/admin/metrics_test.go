@@ -1,7 +1,9 @@
 package admin
 
 import (
+	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -68,5 +70,22 @@ func TestTheWorstExchangesGetSeriesOfTheirOwnOnRequest(t *testing.T) {
 	}
 	if want := 27 + 1 + 3*4 + 3; len(samples) != want {
 		t.Errorf("%d series, want %d", len(samples), want)
+	}
+}
+
+func TestTheAlertsUseOnlySeriesAndLabelsThatExist(t *testing.T) {
+	rules, err := os.ReadFile("../../deploy/prometheus/rules.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	series := fmt.Sprint(scrape(t, serve(t, Config{ExchangeMetrics: 1}, frozen("a", 1, 1))))
+	used := regexp.MustCompile(`\b(shuffled|consumer|producer)_\w+`).FindAllString(string(rules), -1)
+	if len(used) == 0 {
+		t.Error("the rules use no metric")
+	}
+	for _, name := range used {
+		if !regexp.MustCompile(`\b` + name + `\b`).MatchString(series) {
+			t.Errorf("no series has %s", name)
+		}
 	}
 }
