@@ -33,7 +33,7 @@ lint: ## Run gofmt, go vet and golangci-lint, on both modules
 
 .venv/installed: python/pyproject.toml python/requirements-dev.txt
 	python3 -m venv .venv
-	$(VENV)/pip install --quiet --editable ./python --requirement python/requirements-dev.txt
+	$(VENV)/pip install --quiet --editable "./python[tables,zstd]" --requirement python/requirements-dev.txt
 	touch $@
 
 python: .venv/installed ## Lint, type-check and test the Python client (needs openssl)

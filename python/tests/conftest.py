@@ -1,6 +1,7 @@
 import contextlib
 import itertools
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -50,7 +51,7 @@ def daemon(new_daemon):
 
 @pytest.fixture
 def new_proxy(cleanup):
-    return lambda daemon: cleanup.enter_context(contextlib.closing(Proxy(daemon)))
+    return lambda daemon, **how: cleanup.enter_context(contextlib.closing(Proxy(daemon, **how)))
 
 
 @pytest.fixture
@@ -62,6 +63,20 @@ def spawn(cleanup):
         cleanup.enter_context(process)
         cleanup.callback(process.kill)
         return process
+
+    return start
+
+
+@pytest.fixture
+def script(spawn, tmp_path):
+    """Start Python on some source, with its output in pipes."""
+    numbers = itertools.count()
+
+    def start(source, *args, **settings):
+        path = tmp_path / f"script{next(numbers)}.py"
+        path.write_text(source, encoding="utf-8")
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return spawn(sys.executable, path, *args, cwd=tmp_path, **pipes, **settings)
 
     return start
 

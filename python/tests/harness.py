@@ -76,12 +76,13 @@ class Daemon:
 class Proxy:
     """A TCP port in front of a daemon. A test's filter sees, and may change, all that passes."""
 
-    def __init__(self, daemon):
+    def __init__(self, daemon, tcp=False):
         self.connections = 0
         self.new_filter = lambda: lambda data, to_daemon: data
         self._new_budget = lambda: sys.maxsize
         self._on_cut = None
         self._daemon = daemon
+        self._tcp = tcp
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self.addr = f"127.0.0.1:{self.port}"
@@ -112,12 +113,12 @@ class Proxy:
     def _relay(self, client, filter_, budget):
         with (
             client,
-            socket.socket(socket.AF_UNIX) as daemon,
+            socket.socket(socket.AF_INET if self._tcp else socket.AF_UNIX) as daemon,
             selectors.DefaultSelector() as selector,
             contextlib.suppress(OSError),
         ):
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            daemon.connect(self._daemon.path)
+            daemon.connect(("127.0.0.1", self._daemon.port) if self._tcp else self._daemon.path)
             selector.register(client, selectors.EVENT_READ, daemon)
             selector.register(daemon, selectors.EVENT_READ, client)
             while True:

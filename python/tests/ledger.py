@@ -4,7 +4,7 @@ Each producer sends records numbered from 1. After every 100th comes a watermark
 number, and after every 1000th a barrier too. peer/main.go does the same in Go.
 """
 
-from shuffled import Consumer, Producer
+from shuffled import AsyncConsumer, AsyncProducer, Consumer, Producer
 
 EXCHANGE = "ledger"
 WATERMARK_EVERY = 100
@@ -25,16 +25,42 @@ def produce(index, records, **settings):
                 producer.barrier(last)
 
 
+async def produce_async(index, records, **settings):
+    async with AsyncProducer(EXCHANGE, index=index, **settings) as producer:
+        for last in range(WATERMARK_EVERY, records + 1, WATERMARK_EVERY):
+            numbers = range(last - WATERMARK_EVERY + 1, last)
+            await producer.send_batch(record(index, n) for n in numbers)
+            await producer.send(*record(index, last))
+            await producer.watermark(last)
+            if last % BARRIER_EVERY == 0:
+                await producer.barrier(last)
+
+
+class Log(list):
+    """The lines that the Go peer would print."""
+
+    def on_event(self, event):
+        self.append(f"{event.kind} {event.watermark or event.barrier}")
+
+    def on_records(self, records):
+        for r in records:
+            self.append(f"record {r.producer} {r.key} {r.value.decode()}")
+
+
 def consume(index, **settings):
-    """Return the lines that the Go peer would print. Odd indexes read in batches."""
-    log = []
+    """Return a Log. Odd indexes read in batches."""
+    log = Log()
+    with Consumer(EXCHANGE, index=index, on_event=log.on_event, **settings) as consumer:
+        for records in consumer.batches() if index % 2 else [consumer]:
+            log.on_records(records)
+    return log
 
-    def on_event(event):
-        log.append(f"{event.kind} {event.watermark or event.barrier}")
 
-    with Consumer(EXCHANGE, index=index, on_event=on_event, **settings) as consumer:
-        for r in (r for batch in consumer.batches() for r in batch) if index % 2 else consumer:
-            log.append(f"record {r.producer} {r.key} {r.value.decode()}")
+async def consume_async(index, **settings):
+    log = Log()
+    async with AsyncConsumer(EXCHANGE, index=index, on_event=log.on_event, **settings) as consumer:
+        async for item in consumer.batches() if index % 2 else consumer:
+            log.on_records(item if index % 2 else [item])
     return log
 
 

@@ -8,7 +8,7 @@ import pytest
 from harness import PATIENCE, background
 
 from shuffled import ConfirmNeededError, ConsumerLostError, FencedError
-from shuffled._consumer_session import ConsumerSession
+from shuffled._protocol.consumer_session import ConsumerSession
 
 
 def send_numbers(p, count=5):
@@ -58,7 +58,7 @@ def test_close_leaves_the_last_batch_unconfirmed(p, consumer):
 
 def test_ctrl_c_while_a_batch_is_gathered_confirms_none_of_it(monkeypatch, p, consumer):
     def interrupt(session):
-        if session.cursor and session.cursor.handed:
+        if session.delivery and session.delivery.handed:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:

@@ -3,12 +3,13 @@
 import pytest
 from harness import vectors
 
-from shuffled import Error, _records
-from shuffled._declaration import Declaration
+from shuffled import Error
 from shuffled._errors import LinkError
-from shuffled._frames import Fields, Splitter, Type, frame, numbers, pack_set
-from shuffled._messages import Batch, Close, Hello, ProducerNews, Run, Welcome
-from shuffled._position import Kind, Position
+from shuffled._protocol.declaration import Declaration
+from shuffled._protocol.frames import Fields, Splitter, Type, frame, numbers, pack_set
+from shuffled._protocol.messages import Batch, Close, Fragment, Hello, ProducerState, Welcome
+from shuffled._protocol.position import Kind, Position
+from shuffled._protocol.records import decode, encoder
 
 GOLDEN = vectors("frame/testdata/golden.json")
 each_frame = pytest.mark.parametrize("case", GOLDEN, ids=lambda case: case["name"])
@@ -30,7 +31,7 @@ def declaration(fields):
 def body(fields):
     if fields["kind"] != Kind.RECORDS:
         return fields["value"].to_bytes(8, "little", signed=True)
-    encode = _records.encoder(Declaration(0, 0, False, 1, 1, 1, 1 << 20, b""), None)
+    encode = encoder(Declaration(0, 0, False, 1, 1, 1, 1 << 20, b""), None)
     return b"".join(encode(key, value.encode()) for key, value in fields["records"])
 
 
@@ -51,16 +52,16 @@ def check_batch(want, data):
 
 
 def check_data(want, fields):
-    for run, expected in zip(Run.read_all(fields), want["runs"], strict=True):
-        assert run[:4] == (
+    for fragment, expected in zip(Fragment.read_all(fields), want["runs"], strict=True):
+        assert fragment[:4] == (
             expected["kind"],
             len(expected.get("records", [])),
             expected["incarnation"],
             expected["seq"],
         )
-        assert run.body == body(expected)
-        if run.kind == Kind.RECORDS:
-            records = _records.decode(run, 0, 0, False)
+        assert fragment.body == body(expected)
+        if fragment.kind == Kind.RECORDS:
+            records = decode(fragment, 0, 0, False)
             assert [[r.key, r.value.decode()] for r in records] == expected["records"]
 
 
@@ -88,7 +89,7 @@ def test_golden_frame(case):
             assert Declaration.read(fields) == declaration(want)
         case Type.PRODUCER:
             want = {**want, "position": position(want["position"])}
-            assert ProducerNews.read(fields) == ProducerNews(**want)
+            assert ProducerState.read(fields) == ProducerState(**want)
         case Type.DATA:
             check_data(want, fields)
         case Type.CONFIRM:
@@ -116,9 +117,9 @@ def test_later_fields_and_flags_are_ignored():
     assert Close.read(Fields(b"\x63\x00\xfe\x01\x00\x00\x00!more")) == Close(99, "!", retry=False)
 
 
-def test_short_frame_or_run_is_an_error():
+def test_short_frame_or_fragment_is_an_error():
     with pytest.raises(Error, match="too short"):
         Welcome.read(Fields(b"\x01"))
     for damaged in (b"\x01", b"\x01\x05kv", b"\x01\x01kv!"):
         with pytest.raises(Error, match="not 1 records"):
-            _records.decode(Run(0, 1, 9, 0, damaged), 0, 0, False)
+            decode(Fragment(0, 1, 9, 0, damaged), 0, 0, False)

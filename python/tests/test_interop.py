@@ -1,5 +1,6 @@
 """Go and Python at opposite ends."""
 
+import asyncio
 import itertools
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 from harness import PATIENCE, ROOT, background
 
 RECORDS = 20_000
+COMPRESSION = ["none", "zstd", "none"]  # by index
 
 
 def run_to_end(process):
@@ -27,7 +29,7 @@ class Havoc:
         self._daemon = daemon
         self._cuts = itertools.count(1)
         self._lock = threading.Lock()
-        proxy.cut_at_random(seed, 400_000, self._on_cut)
+        proxy.cut_at_random(seed, 300_000, self._on_cut)
 
     def _on_cut(self):
         with self._lock:
@@ -37,7 +39,10 @@ class Havoc:
 
 
 @pytest.mark.parametrize("daemons", [1, 2])
-@pytest.mark.parametrize(("sending", "reading"), [("go", "python"), ("python", "go")])
+@pytest.mark.parametrize(
+    ("sending", "reading"),
+    [("go", "python"), ("python", "go"), ("go", "asyncio"), ("asyncio", "go")],
+)
 def test_ledger_is_clean_through_kills_and_cuts(
     binaries, spawn, new_daemon, new_proxy, sending, reading, daemons
 ):
@@ -53,15 +58,21 @@ def test_ledger_is_clean_through_kills_and_cuts(
 
     def produce(i):
         addr = addrs[i % daemons]
+        settings = {"addr": addr, "producers": 2, "consumers": 3, "compression": COMPRESSION[i]}
         if sending == "python":
-            return background(ledger.produce, i, RECORDS, addr=addr, producers=2, consumers=3)
+            return background(ledger.produce, i, RECORDS, **settings)
+        if sending == "asyncio":
+            return background(asyncio.run, ledger.produce_async(i, RECORDS, **settings))
         return go(
             f"-addr={addr}", f"-index={i}", f"-records={RECORDS}", "-producers=2", "-consumers=3"
         )
 
     def consume(i):
+        settings = {"addr": addrs, "compression": COMPRESSION[i]}
         if reading == "python":
-            return background(ledger.consume, i, addr=addrs)
+            return background(ledger.consume, i, **settings)
+        if reading == "asyncio":
+            return background(asyncio.run, ledger.consume_async(i, **settings))
         return go(f"-addr={','.join(addrs)}", f"-index={i}")
 
     consumers = [consume(i) for i in range(3)]

@@ -1,16 +1,20 @@
 """Heartbeats, damage, security, and finding daemons."""
 
 import os
+import random
 import socket
 import ssl
 import subprocess
+import sys
 import threading
 
 import pytest
 from harness import PATIENCE, background, until
 
 from shuffled import ConflictError, UnauthorizedError
-from shuffled._frames import Type, frame
+from shuffled._errors import Code
+from shuffled._protocol.frames import Type, frame
+from shuffled._protocol.messages import Close
 
 
 def round_trip(p, c, count=3000):
@@ -106,6 +110,76 @@ def test_tls_with_client_certificates(new_daemon, daemon, producer, consumer, ce
     round_trip(producer(addr=addr, tls=tls), consumer(addr=addr, tls=tls), 50_000)
 
 
+def test_tls_handshake_that_the_daemon_times_out_is_tried_again(
+    new_daemon, new_proxy, producer, consumer, certificate
+):
+    cert, key = certificate
+    daemon = new_daemon(f"--tls-cert={cert}", f"--tls-key={key}", "--handshake-timeout=500ms")
+    proxy = new_proxy(daemon, tcp=True)
+
+    def hold_every_other_hello():
+        held = proxy.connections % 2
+        return lambda data, to_daemon: b"" if held and to_daemon else data
+
+    proxy.new_filter = hold_every_other_hello
+    tls = ssl.create_default_context(cafile=cert)
+    p, c = producer(addr=proxy.addr, tls=tls), consumer(addr=daemon.addr)
+    p.send("k", b"at the start")
+    assert next(c).value == b"at the start"
+    daemon.restart()
+    round_trip(p, c)
+    assert proxy.connections >= 4
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [Close(Code.UNAUTHORIZED, "no TLS").frame(), Close(Code.FINISHED).frame(), b"HTTP/1.1 503\r\n"],
+    ids=["refusal", "finished", "http"],
+)
+def test_plain_text_cannot_end_a_link_on_which_tls_has_worked(
+    new_daemon, new_proxy, producer, consumer, certificate, answer
+):
+    cert, key = certificate
+    daemon = new_daemon(f"--tls-cert={cert}", f"--tls-key={key}")
+    proxy, answers = new_proxy(daemon, tcp=True), [answer]
+    p = producer(addr=proxy.addr, tls=ssl.create_default_context(cafile=cert))
+    c = consumer(addr=daemon.addr)
+    p.send("k", b"before")
+    next(c)
+    proxy.new_filter = lambda: lambda data, up: answers.pop() if answers and not up else data
+    daemon.restart()
+    round_trip(p, c)
+    assert not answers
+
+
+@pytest.mark.parametrize(("grace", "timeout"), [(3, 2), (12, 4), (60, 10), (600, 10)])
+def test_timeout_follows_the_grace(producer, consumer, grace, timeout):
+    for make in (producer, consumer):
+        assert make(grace=grace)._session.hello().timeout_ms == timeout * 1000
+        assert make("y", grace=grace, timeout=7)._session.hello().timeout_ms == 7000
+
+
+def test_zstd_shrinks_both_links(daemon, new_proxy, producer, consumer):
+    proxy, sizes = new_proxy(daemon), []
+    proxy.new_filter = lambda: lambda data, to_daemon: sizes.append(len(data)) or data
+    settings = {"addr": proxy.addr, "compression": "zstd"}
+    round_trip(producer(**settings), consumer(**settings), 20_000)
+    assert sum(sizes) < 20_000 * 100 / 2
+
+
+def test_zstd_carries_records_that_do_not_shrink(producer, consumer):
+    value = random.Random(0).randbytes(900_000)
+    producer(compression="zstd").send("k", value)
+    assert next(consumer(compression="zstd")).value == value
+
+
+def test_zstd_names_its_extra(monkeypatch, producer):
+    for module in ("backports", "compression"):
+        monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ModuleNotFoundError, match=r"shuffled\[zstd\]"):
+        producer(compression="zstd")
+
+
 def test_name_is_looked_up_again(monkeypatch, daemon, new_daemon, producer, consumer):
     # Only 127.0.0.1 is sure to exist, so the name's addresses are stand-ins for its ports.
     daemons = {"127.0.0.2": daemon, "127.0.0.3": new_daemon()}
@@ -117,7 +191,7 @@ def test_name_is_looked_up_again(monkeypatch, daemon, new_daemon, producer, cons
         return look_up("127.0.0.1", daemons[host].port, *args, **kwargs)
 
     monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
-    monkeypatch.setattr("shuffled._discovery._LOOKUP_SECONDS", 0.02)
+    monkeypatch.setattr("shuffled._transport.discovery._LOOKUP_SECONDS", 0.02)
     c = consumer(addr="daemons.test:7337")
     first, second = (producer(open=True, addr=d.addr) for d in daemons.values())
     first.send("k", b"first")

@@ -1,7 +1,10 @@
 """Records on a healthy link."""
 
 import array
+import ctypes
 
+import numpy as np
+import pandas as pd
 import pytest
 from harness import PATIENCE, background, until
 
@@ -37,7 +40,22 @@ def test_input_ends_once_after_every_producer(producer, consumer):
 
 
 def test_records_of_every_size_cross_small_buffers(producer, consumer):
-    sizes = [0, 1, 127, 128, 16_383, 16_384, 65_499, 65_500, 65_501, 3 << 20, 5, 3 << 20]
+    sizes = [
+        0,
+        1,
+        127,
+        128,
+        2047,
+        2048,
+        16_383,
+        16_384,
+        65_499,
+        65_500,
+        65_501,
+        3 << 20,
+        5,
+        3 << 20,
+    ]
     sent = [bytes([n]) * size for n, size in enumerate(sizes)]
     read = background(list, consumer(buffer_bytes=1))
     with producer(max_record_bytes=3 << 20, buffer_bytes=1000, checksum=True) as p:
@@ -59,6 +77,35 @@ def test_any_buffer_is_copied_as_its_bytes(producer, consumer):
         p.send(reused, memoryview(numbers))
         reused[:] = b"after!"
     assert [(r.key, r.value) for r in read.result(PATIENCE)] == [(b"before", numbers.tobytes())]
+
+
+@pytest.mark.parametrize(
+    "buffer",
+    [
+        pd.DataFrame({"name": ["ann"], "age": [3]}).to_numpy()[0],
+        np.array([("ann", 3)], dtype=[("name", object), ("age", int)]),
+        memoryview(np.array([None])),
+        np.array(["2020"], dtype="datetime64[D]"),
+        np.str_("text"),
+        (ctypes.c_char_p * 1)(b"ann"),
+        (ctypes.c_wchar_p * 1)("ann"),
+        (ctypes.c_void_p * 1)(),
+        ctypes.pointer(ctypes.c_int()),
+    ],
+    ids=lambda buffer: type(buffer).__name__,
+)
+def test_buffer_that_is_not_its_data_is_refused(producer, buffer):
+    p = producer(key_type="bytes")
+    for key, value in ((b"k", buffer), (buffer, b"v")):
+        with pytest.raises(TypeError, match="must be bytes"):
+            p.send(key, value)
+
+
+def test_arrays_of_plain_numbers_are_sent(producer, consumer):
+    arrays = [np.array([1j]), np.array([(1, 2.0)], dtype=[("OP", int), ("z", float)]), np.eye(3).T]
+    producer().send_batch(("k", a) for a in arrays)
+    c = consumer()
+    assert [next(c).value for _ in arrays] == [a.tobytes() for a in arrays]
 
 
 @pytest.mark.parametrize(

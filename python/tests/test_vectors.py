@@ -4,8 +4,8 @@ import pytest
 from harness import PATIENCE, background, vectors
 
 from shuffled import Event
-from shuffled._declaration import PARTITIONERS, Declaration
-from shuffled._valve import Valve
+from shuffled._protocol.declaration import PARTITIONERS, Declaration
+from shuffled._protocol.valve import Valve
 
 
 def test_valve_emits_what_flink_does():

@@ -3,7 +3,7 @@
 import pytest
 
 from shuffled import Error
-from shuffled._window import Window
+from shuffled._protocol.window import Window
 
 
 def test_credit_returns_by_quarters_and_in_full_when_the_queue_is_empty():
@@ -18,7 +18,7 @@ def test_credit_returns_by_quarters_and_in_full_when_the_queue_is_empty():
     assert window.grant(100) == 10
 
 
-def test_run_larger_than_the_window_is_granted_once_and_alone():
+def test_fragment_larger_than_the_window_is_granted_once_and_alone():
     window = Window()
     window.grant(100)
     window.fill(10)

@@ -5,6 +5,8 @@ until its consumers have confirmed it, and both sides reconnect by themselves, s
 link or a restarted daemon loses nothing and repeats nothing.
 """
 
+from ._async_consumer import AsyncConsumer
+from ._async_producer import AsyncProducer
 from ._consumer import Consumer
 from ._errors import (
     CapacityError,
@@ -22,9 +24,11 @@ from ._errors import (
 )
 from ._events import Event
 from ._producer import Producer
-from ._records import Record
+from ._protocol.records import Record
 
 __all__ = [
+    "AsyncConsumer",
+    "AsyncProducer",
     "CapacityError",
     "ClosedError",
     "ConfirmNeededError",

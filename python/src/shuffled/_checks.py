@@ -1,7 +1,8 @@
 """Checks of arguments, whose errors name the value and the limit."""
 
+import contextlib
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ._errors import InvalidError
@@ -42,3 +43,14 @@ def choice(name: str, value: str, choices: Sequence[str]) -> int:
     if value not in choices:
         raise InvalidError(f"{name} is {value!r}; it must be one of {', '.join(choices)}")
     return choices.index(value)
+
+
+@contextlib.contextmanager
+def extra(name: str, feature: str) -> Iterator[None]:
+    """Guard imports of optional packages, so that their absence names the extra to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"{feature} needs {error.name}: pip install 'shuffled[{name}]'", name=error.name
+        ) from error

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from ._events import Event, EventKind
-from ._position import Position
-from ._valve import Valve
+from .._events import Event, EventKind
+from .position import Position
+from .valve import Valve
 
 
 class Gate:

@@ -1,21 +1,26 @@
 """Records, between Python's values and the wire's bytes."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
 
-from . import _checks
-from ._declaration import KEY_TYPES, PARTITIONERS, Declaration
-from ._errors import Error, TooLargeError
-from ._messages import Run
+from .. import _checks
+from .._errors import Error, TooLargeError
+from .declaration import KEY_TYPES, Declaration
+from .messages import Fragment
 
 Value = bytes | bytearray | memoryview
 Key = str | int | Value | None
 Partition = Callable[[Any, int], int]
 
 _INTEGER_BYTES = {"int32": 4, "int64": 8}
-_SHORT_VARINTS = [bytes([n]) for n in range(0x80)]
+_SHORT = 0x800
+_SHORT_VARINTS = [bytes([n] if n < 0x80 else [n & 0x7F | 0x80, n >> 7]) for n in range(_SHORT)]
+# In a buffer's format: a field's name, and the codes of objects and of every kind of pointer.
+_FIELD_NAME = re.compile(r":[^:]*:")
+_POINTER = re.compile(r"[OPXz&]|Z(?![efdg])")
 
 
 @dataclass(slots=True)
@@ -38,7 +43,7 @@ class Record:
 
 def encoder(declaration: Declaration, partition: Partition | None) -> Callable[[Key, Value], bytes]:
     """Return a function that checks a record and encodes it for a batch."""
-    encode_key = _key_encoder(declaration)
+    encode_key = key_encoder(KEY_TYPES[declaration.key_type], required=declaration.is_hashed())
     limit, consumers = declaration.max_record_bytes, declaration.consumers
 
     def encode(key: Key, value: Value) -> bytes:
@@ -50,7 +55,7 @@ def encoder(declaration: Declaration, partition: Partition | None) -> Callable[[
             raise TooLargeError(
                 f"a record has {k + v} bytes; the limit is {limit}: raise max_record_bytes"
             )
-        if k | v < 0x80:
+        if k | v < _SHORT:
             record = b"".join((_SHORT_VARINTS[k], _SHORT_VARINTS[v], raw, value))
         else:
             record = b"".join((_varint(k), _varint(v), raw, value))
@@ -64,12 +69,12 @@ def encoder(declaration: Declaration, partition: Partition | None) -> Callable[[
     return encode
 
 
-def decode(run: Run, key_type: int, producer: int, redelivered: bool) -> list[Record]:
-    """Return a run's records."""
-    body, at = run.body, 0
+def decode(fragment: Fragment, key_type: int, producer: int, redelivered: bool) -> list[Record]:
+    """Return a fragment's records."""
+    body, at = fragment.body, 0
     keys, values = [], []
     try:
-        for _ in range(run.records):
+        for _ in range(fragment.records):
             k = body[at]
             v = body[at + 1]
             if k | v < 0x80:
@@ -84,17 +89,16 @@ def decode(run: Run, key_type: int, producer: int, redelivered: bool) -> list[Re
     except IndexError:
         at = -1
     if at != len(body):
-        raise Error(f"the daemon sent {len(body)} bytes that are not {run.records} records")
+        raise Error(f"the daemon sent {len(body)} bytes that are not {fragment.records} records")
     decoded = _decode_keys(keys, KEY_TYPES[key_type])
     return list(map(Record, decoded, values, repeat(producer), repeat(redelivered)))
 
 
-def _key_encoder(declaration: Declaration) -> Callable[[Key], bytes]:
-    key_type = KEY_TYPES[declaration.key_type]
+def key_encoder(key_type: str, *, required: bool) -> Callable[[Key], bytes]:
+    """Return a function that checks a key and encodes it. A required integer cannot be None."""
     name = f"a key of key_type={key_type!r}"
     width = _INTEGER_BYTES.get(key_type, 8)
     high = (1 << 8 * width - 1) - 1
-    hashed = PARTITIONERS[declaration.partitioner] == "hash"
 
     def string(key: Key) -> bytes:
         if isinstance(key, str):
@@ -104,7 +108,7 @@ def _key_encoder(declaration: Declaration) -> Callable[[Key], bytes]:
         raise TypeError(f"{name} must be a str, not {type(key).__name__}")
 
     def integer(key: Key) -> bytes:
-        if key is None and not hashed:
+        if key is None and not required:
             return b""
         return _checks.integer(name, key, -high - 1, high).to_bytes(width, "big", signed=True)
 
@@ -113,7 +117,7 @@ def _key_encoder(declaration: Declaration) -> Callable[[Key], bytes]:
             return key
         return b"" if key is None else _copy(name, key)
 
-    return (string, integer, integer, binary)[declaration.key_type]
+    return (string, integer, integer, binary)[KEY_TYPES.index(key_type)]
 
 
 def _decode_keys(keys: list[bytes], key_type: str) -> Iterable[Key]:
@@ -130,13 +134,21 @@ def _decode_keys(keys: list[bytes], key_type: str) -> Iterable[Key]:
 
 def _copy(name: str, data: Any) -> bytes:
     try:
-        return memoryview(data).tobytes()
-    except TypeError:
-        raise TypeError(f"{name} must be bytes, not {type(data).__name__}") from None
+        view = memoryview(data)
+    except (TypeError, ValueError):
+        view = None
+    if view is None or isinstance(data, str):  # NumPy's str is a buffer of UTF-32
+        raise TypeError(f"{name} must be bytes, not {type(data).__name__}")
+    if view.format != "B" and _POINTER.search(_FIELD_NAME.sub("", view.format)):
+        raise TypeError(
+            f"{name} must be bytes, but this {type(data).__name__} holds the addresses of "
+            "objects: serialize it first"
+        )
+    return view.tobytes()
 
 
 def _varint(n: int) -> bytes:
-    return _SHORT_VARINTS[n] if n < 0x80 else bytes((n & 0x7F | 0x80,)) + _varint(n >> 7)
+    return _SHORT_VARINTS[n] if n < _SHORT else bytes((n & 0x7F | 0x80,)) + _varint(n >> 7)
 
 
 def _read_varint(data: bytes, at: int) -> tuple[int, int]:

@@ -4,7 +4,7 @@ import struct
 from enum import IntEnum
 from typing import NamedTuple
 
-from ._frames import Fields
+from .frames import Fields
 
 NO_WATERMARK = -(1 << 63)
 
@@ -12,7 +12,7 @@ _LAYOUT = "<QHqBQHqQQ"
 
 
 class Kind(IntEnum):
-    """The kinds of batch and run."""
+    """The kinds of batch and fragment."""
 
     RECORDS = 0
     END = 1
@@ -63,7 +63,7 @@ class Position(NamedTuple):
         )
 
     def past(self, seq: int, kind: int, body: bytes) -> "Position":
-        """Return the position after a whole batch or run."""
+        """Return the position after a whole batch or fragment."""
         after = self._replace(next=seq + 1, skip=0)
         match kind:
             case Kind.END:

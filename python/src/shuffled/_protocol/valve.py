@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from ._events import Event
-from ._position import NO_WATERMARK
+from .._events import Event
+from .position import NO_WATERMARK
 
 
 class Valve:

@@ -1,34 +1,36 @@
-"""A producer's side of the protocol, without sockets, threads or a clock."""
+"""A producer's dealings with its daemon."""
 
 import math
 
-from ._declaration import Declaration
-from ._errors import Code, ConsumerLostError, Error, UnavailableError
-from ._frames import Fields, Type, frame, numbers, pack_set
-from ._messages import FEATURE_CHECKSUM, Close, Hello, Welcome
-from ._options import Options
-from ._outbox import Outbox
-from ._position import Kind
-from ._session import Peer, Session, name_all
+from .._errors import ClosedError, Code, ConsumerLostError, Error, UnavailableError
+from .declaration import Declaration
+from .frames import Fields, Type, frame, numbers, pack_set
+from .link import Link
+from .messages import Close, Feature, Hello, Welcome
+from .outbox import Outbox
+from .position import Kind
+from .session import Session, name_all
+from .settings import Settings
 
 _WAITING_SECONDS = 0.2
 _RELEASE_SECONDS = 0.1
 
 
-class ProducerSession(Session, Peer):
+class ProducerSession(Session[Link]):
     """Sends an outbox's batches within credit, and decides on success and failure."""
 
     def __init__(
-        self, name: str, options: Options, declaration: Declaration, *, replace: bool, now: float
+        self, name: str, settings: Settings, declaration: Declaration, *, replace: bool, now: float
     ) -> None:
-        Session.__init__(self)
-        Peer.__init__(self, name)
-        self.outbox = Outbox(options.hello.position._replace(replace=replace))
-        self.waiters = 0  # the application's threads that are blocked
-        self.waiting_due = 0.0
-        self._options = options
+        super().__init__(settings)
+        self.link = Link(name)
+        self.outbox = Outbox(
+            settings.hello.position._replace(replace=replace), settings.buffer_bytes
+        )
+        self._waiters = 0  # the application's threads and tasks that are blocked
+        self._waiting_due = 0.0
         self._declaration = declaration
-        self._wired = set(declaration.consumers_of(options.index))
+        self._wired = set(declaration.consumers_of(settings.slot))
         self._sent = 0
         self._resolved = 0
         self._present: set[int] = set()
@@ -43,10 +45,26 @@ class ProducerSession(Session, Peer):
         self._announced = False
         self._reported = 0  # the size of the finished set in the last Done
 
+    def end(self, error: Error | None, close_reason: Close | None) -> None:
+        super().end(error, close_reason)
+        self.outbox.closed = True
+
+    def abort(self, reason: str) -> None:
+        """End the session without an End, which fails the run."""
+        self.end(ClosedError("the producer was aborted"), Close(Code.PRODUCER_LOST, reason))
+
+    def add_waiter(self) -> None:
+        """Take note that the application is blocked, which consumers may need to hear."""
+        self._waiters += 1
+        self._waiting_due = 0
+
+    def remove_waiter(self) -> None:
+        """Undo add_waiter."""
+        self._waiters -= 1
+
     def waiting_for(self) -> str:
-        """Say who is absent."""
-        if not self.connected:
-            return str(self)
+        if not self.link.connected:
+            return str(self.link)
         return name_all("consumer", self._wired - self._present - self._finished)
 
     def fail(self, error: Error) -> None:
@@ -54,14 +72,14 @@ class ProducerSession(Session, Peer):
         self.end(error, Close(code, str(error)))
 
     def tick(self, now: float) -> None:
-        grace = self._options.grace
+        grace = self.settings.grace
         # A live link may be quiet for a timeout. Beyond that the process was frozen, and
         # consumers may have forgotten what a replay would repeat.
-        if now - self._heard_at > max(grace, self._options.timeout if self.connected else 0):
-            self.fail(UnavailableError(f"no word from {self} for {grace:g} s"))
-        elif not self.outbox.held_bytes:
+        if now - self._heard_at > max(grace, self.settings.timeout if self.link.connected else 0):
+            self.fail(UnavailableError(f"no word from {self.link} for {grace:g} s"))
+        elif self.outbox.is_empty():
             self._progress_at = now
-        elif self.connected and now - self._progress_at > grace:
+        elif self.link.connected and now - self._progress_at > grace:
             lost = [i for i, at in self._left_at.items() if now - at > grace]
             if who := name_all("consumer", set(lost) - self._finished):
                 self.fail(
@@ -73,23 +91,23 @@ class ProducerSession(Session, Peer):
                 )
 
     def hello(self) -> Hello:
-        return self._options.hello._replace(
+        return self.settings.hello._replace(
             position=self.outbox.confirmed._replace(resolved=self._resolved),
             sent=self._sent,
             finished=set(self._finished),
             declaration=self._declaration,
         )
 
-    def on_welcome(self, welcome: Welcome, now: float) -> None:
+    def on_welcome(self, link: Link, welcome: Welcome, now: float) -> None:
         self._check_batches(welcome.next, self.outbox.confirmed.next, self._sent)
         self._heard_at = self._progress_at = now
-        self._checksum = bool(welcome.features & FEATURE_CHECKSUM)
+        self._checksum = bool(welcome.features & Feature.CHECKSUM)
         self._next = welcome.next
         self._barrier = self.outbox.barrier_before(welcome.next)
         self._credit = self._reported = 0
         self._announced = False
 
-    def on_frame(self, type_: int, fields: Fields, now: float) -> None:
+    def on_frame(self, link: Link, type_: int, fields: Fields, now: float) -> None:
         self._heard_at = now
         match type_:
             case Type.CREDIT:
@@ -109,19 +127,19 @@ class ProducerSession(Session, Peer):
         if len(self._finished) == len(self._wired):
             self._succeed()
 
-    def on_close(self, close: Close) -> None:
+    def on_close(self, link: Link, close: Close) -> None:
         if close.code == Code.FINISHED:
             self._succeed()
 
     def _succeed(self) -> None:
         if not self.outbox.ended or self._sent < self.outbox.sealed:
-            raise Error(f"daemon {self.name} calls this producer finished before its end")
+            raise Error(f"daemon {self.link.name} calls this producer finished before its end")
         self.end(None, None)
 
-    def on_drop(self, now: float) -> None:
+    def on_drop(self, link: Link, now: float) -> None:
         self._note_present(set(), now)
 
-    def outgoing(self, now: float) -> list[bytes]:
+    def outgoing(self, link: Link, now: float) -> list[bytes]:
         frames = []
         if len(self._finished) > self._reported:
             self._reported = len(self._finished)
@@ -129,9 +147,9 @@ class ProducerSession(Session, Peer):
         if self.over:
             return frames
         frames += self._batches(now)
-        blocked = self.waiters or self._next < self.outbox.sealed
-        if blocked and now >= self.waiting_due:
-            self.waiting_due = now + _WAITING_SECONDS
+        blocked = self._waiters or self._next < self.outbox.sealed
+        if blocked and now >= self._waiting_due:
+            self._waiting_due = now + _WAITING_SECONDS
             frames.append(frame(Type.WAITING))
         if self._credit and not self._announced and now - self._sent_at > _RELEASE_SECONDS:
             frames.append(numbers(Type.RELEASE, self._credit))
@@ -164,4 +182,4 @@ class ProducerSession(Session, Peer):
 
     def _check_batches(self, number: int, low: int, high: int) -> None:
         if not low <= number <= high:
-            raise Error(f"daemon {self.name} names batch {number}, outside {low} to {high}")
+            raise Error(f"daemon {self.link.name} names batch {number}, outside {low} to {high}")

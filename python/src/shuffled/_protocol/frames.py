@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import Any
 from zlib import crc32
 
-from ._errors import Error, LinkError
+from .._errors import Error, LinkError
 
 MAX_RECORD_BYTES = 64 << 20
 MAX_PAYLOAD_BYTES = MAX_RECORD_BYTES + (64 << 10)
@@ -34,6 +34,7 @@ class Type(IntEnum):
     PRODUCER = 14
     DATA = 15
     CONFIRM = 16
+    PACKED = 17
 
 
 def frame(type_: Type, payload: bytes = b"", *, checksum: bool = True) -> bytes:

@@ -2,46 +2,43 @@
 
 import contextlib
 import socket
-import ssl
-import time
+
+from .tls import Tls
 
 _READ_BYTES = 256 << 10
-_WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
 class Stream:
-    """A socket with a queue of bytes to write, and the times of its last traffic."""
+    """A socket, perhaps under TLS, with a queue of bytes to write."""
 
-    def __init__(self, sock: socket.socket) -> None:
+    def __init__(self, sock: socket.socket, tls: Tls | None) -> None:
         sock.setblocking(False)
         self.sock = sock
         self.unwritten = memoryview(b"")
-        self.heard_at = self.spoke_at = time.monotonic()
+        self._tls = tls
 
     def write(self, data: bytes = b"") -> None:
         """Queue data, and write as much of the queue as the socket takes."""
         if data:
+            data = self._tls.encrypt(data) if self._tls else data
             self.unwritten = memoryview(bytes(self.unwritten) + data)
-            self.spoke_at = time.monotonic()
         try:
             while self.unwritten:
                 self.unwritten = self.unwritten[self.sock.send(self.unwritten) :]
-        except _WOULD_BLOCK:
+        except BlockingIOError:
             pass
         except OSError:
             # Reading finds the break too, but only after any Close that explains it.
             self.unwritten = memoryview(b"")
             with contextlib.suppress(OSError):
-                socket.socket.shutdown(self.sock, socket.SHUT_WR)
+                self.sock.shutdown(socket.SHUT_WR)
 
     def read(self) -> bytes:
         """Return bytes that have arrived, if any. The end of the stream raises OSError."""
         try:
-            # This exceeds a TLS record, so no bytes stay behind where poll cannot see them.
             data = self.sock.recv(_READ_BYTES)
-        except _WOULD_BLOCK:
+        except BlockingIOError:
             return b""
         if not data:
             raise ConnectionError("the daemon hung up")
-        self.heard_at = time.monotonic()
-        return data
+        return self._tls.decrypt(data) if self._tls else data

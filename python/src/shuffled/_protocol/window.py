@@ -1,12 +1,12 @@
 """The credit that a consumer grants one connection."""
 
-from ._errors import Error
+from .._errors import Error
 
 MIN_WINDOW_BYTES = 64 << 10
 
 
 class Window:
-    """Keeps credit granted plus bytes queued within a size, except for one larger run."""
+    """Keeps credit granted plus bytes queued within a size, except for one larger fragment."""
 
     def __init__(self) -> None:
         self._granted = 0
@@ -30,7 +30,7 @@ class Window:
         self._granted -= size
 
     def want(self, size: int) -> None:
-        """Take note of the cost of the daemon's next run."""
+        """Take note of the cost of the daemon's next fragment."""
         self._wanted = size
 
     def grant(self, size: int) -> int:

@@ -2,21 +2,27 @@
 
 import struct
 from collections.abc import Collection, Iterator
+from enum import IntEnum
 from typing import NamedTuple
 
-from ._declaration import Declaration
-from ._frames import Fields, Type, frame, pack_bytes, pack_set
-from ._position import Kind, Position
-
-FEATURE_EVENTS = 1
-FEATURE_CHECKSUM = 2
+from .declaration import Declaration
+from .frames import Fields, Type, frame, pack_bytes, pack_set
+from .position import Kind, Position
 
 MAX_BATCH_BYTES = 65_504
 MAX_BATCH_RECORDS = 4096
-RUN_HEADER_BYTES = 24
+FRAGMENT_HEADER_BYTES = 24
 
 _VERSION = 1
 _MAX_MESSAGE_BYTES = 1024
+
+
+class Feature(IntEnum):
+    """The feature bits that this client can ask for."""
+
+    EVENTS = 1
+    CHECKSUM = 2
+    ZSTD = 8
 
 
 class Hello(NamedTuple):
@@ -28,7 +34,7 @@ class Hello(NamedTuple):
     label: bytes
     token: bytes
     position: Position
-    features: int = FEATURE_EVENTS
+    features: int = Feature.EVENTS
     resume: bool = False
     manual: bool = False
     sent: int = 0
@@ -93,9 +99,9 @@ class Batch(NamedTuple):
 
     def cost(self, consumers: int) -> int:
         """Return the credit that the batch needs."""
-        runs = min(self.records, consumers) if self.kind == Kind.RECORDS else consumers
+        fragments = min(self.records, consumers) if self.kind == Kind.RECORDS else consumers
         copies = 2 if len(self.body) > MAX_BATCH_BYTES else 1
-        return copies * len(self.body) + 32 * runs + 256
+        return copies * len(self.body) + 32 * fragments + 256
 
     def frame(self, *, checksum: bool) -> bytes:
         """Encode the frame."""
@@ -103,7 +109,7 @@ class Batch(NamedTuple):
         return frame(Type.BATCH, head + self.body, checksum=checksum)
 
 
-class Run(NamedTuple):
+class Fragment(NamedTuple):
     """One consumer's share of a batch."""
 
     kind: int
@@ -113,14 +119,14 @@ class Run(NamedTuple):
     body: bytes
 
     @staticmethod
-    def read_all(fields: Fields) -> Iterator["Run"]:
+    def read_all(fields: Fields) -> Iterator["Fragment"]:
         """Decode a Data frame's payload."""
         while fields.remaining():
             kind, records, size, incarnation, seq = fields.unpack("<BxHIQQ")
-            yield Run(kind, records, incarnation, seq, fields.take(size))
+            yield Fragment(kind, records, incarnation, seq, fields.take(size))
 
 
-class ProducerNews(NamedTuple):
+class ProducerState(NamedTuple):
     """A Producer frame: what a daemon knows of one producer."""
 
     position: Position
@@ -132,12 +138,12 @@ class ProducerNews(NamedTuple):
     label: str
 
     @staticmethod
-    def read(fields: Fields) -> "ProducerNews":
+    def read(fields: Fields) -> "ProducerState":
         """Decode the payload."""
         position = Position.read(fields)
         flags, grace_ms, replayed, inherited = fields.unpack("<BIQQ")
         local, gone = bool(flags & 1), bool(flags & 2)
-        return ProducerNews(
+        return ProducerState(
             position, local, gone, grace_ms, replayed, inherited, fields.read_text()
         )
 

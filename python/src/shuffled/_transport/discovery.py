@@ -1,15 +1,15 @@
 """A thread that keeps a consumer linked to every daemon that its addresses stand for."""
 
+import ssl
 import threading
 import time
 
-from ._address import Address
-from ._consumer_session import ConsumerSession
-from ._errors import Error
-from ._link import Link
-from ._monitor import Monitor
-from ._options import Options
-from ._source import Source
+from .._errors import Error
+from .._protocol.consumer_session import ConsumerSession
+from .._protocol.source import Source
+from .address import Address
+from .link_thread import LinkThread
+from .monitor import Monitor
 
 _LOOKUP_SECONDS = 2.0
 
@@ -18,29 +18,29 @@ class Discovery:
     """Looks names up again and again, and starts a link to each new address."""
 
     def __init__(
-        self, monitor: Monitor, session: ConsumerSession, names: list[Address], options: Options
+        self,
+        monitor: Monitor,
+        session: ConsumerSession,
+        names: list[Address],
+        tls: ssl.SSLContext | None,
     ) -> None:
         self._monitor = monitor
         self._session = session
-        self._options = options
+        self._tls = tls
         self._found: dict[Address, list[Address]] = {name: [] for name in names}
-        self._stopped = threading.Event()
         threading.Thread(target=self._run, name="shuffled discovery", daemon=True).start()
 
-    def stop(self) -> None:
-        """End the thread without waiting for its next look-up."""
-        self._stopped.set()
-
     def _run(self) -> None:
+        interval = min(_LOOKUP_SECONDS, self._session.settings.grace / 8)
         while not self._session.over:
             trouble = self._look_up()
             with self._monitor.lock:
-                self._session.watch.lookup_trouble = trouble
+                self._session.deadlines.lookup_trouble = trouble
                 try:
                     self._relink()
                 except (OSError, RuntimeError) as error:
                     self._session.fail(Error(f"cannot start a link to a daemon: {error}"))
-            self._stopped.wait(min(_LOOKUP_SECONDS, self._options.grace / 8))
+            self._monitor.sleep(interval)
 
     def _look_up(self) -> str:
         """Refresh each name's addresses, and say what failed. Such a name keeps its last."""
@@ -59,6 +59,6 @@ class Discovery:
         for source in self._session.sources:
             source.listed = listed.pop(source.name, None) is not None
         for name, address in listed.items():
-            source = Source(name, self._session, time.monotonic())
+            source = Source(name, time.monotonic())
             self._session.sources.append(source)
-            Link(self._monitor, source, address, self._options)
+            LinkThread(self._monitor, source, address, self._tls)

@@ -3,10 +3,9 @@
 import ipaddress
 import re
 import socket
-import ssl
 from typing import NamedTuple
 
-from ._errors import InvalidError
+from .._errors import InvalidError
 
 _HOST_PORT = re.compile(r"(?:\[([^\[\]]+)\]|([^\s:,/\[\]]+)):([0-9]{1,5})")
 
@@ -48,26 +47,26 @@ class Address(NamedTuple):
         found = socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)
         return [self._replace(ip=ip) for ip in dict.fromkeys(str(info[4][0]) for info in found)]
 
-    def connect(self, timeout: float, tls: ssl.SSLContext | None) -> socket.socket:
-        """Return a connected socket. TLS applies only to TCP."""
+    def connect(self, timeout: float) -> socket.socket:
+        """Return a connected socket."""
         if self.port:
             sock = socket.create_connection((self.ip or self.host, self.port), timeout)
         else:
             sock = socket.socket(socket.AF_UNIX)
         try:
-            if not self.port:
+            if self.port:
+                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            else:
                 sock.settimeout(timeout)
                 sock.connect(self.host)
-                return sock
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            return tls.wrap_socket(sock, server_hostname=self.host) if tls else sock
         except OSError:
             sock.close()
             raise
+        return sock
 
 
-def is_exposed(sock: socket.socket) -> bool:
-    """Report whether a connection is plain and leaves the machine."""
-    if sock.family == socket.AF_UNIX or isinstance(sock, ssl.SSLSocket):
+def leaves_machine(sock: socket.socket) -> bool:
+    """Report whether a connection leaves the machine."""
+    if sock.family == socket.AF_UNIX:
         return False
     return not ipaddress.ip_address(sock.getpeername()[0]).is_loopback

@@ -4,9 +4,9 @@ import struct
 from collections.abc import Callable
 from typing import Literal, NamedTuple, get_args
 
-from . import _checks
-from ._errors import InvalidError
-from ._frames import Fields, pack_bytes
+from .. import _checks
+from .._errors import InvalidError
+from .frames import Fields, pack_bytes
 
 # In the order of their numbers on the wire.
 Partitioner = Literal["hash", "rebalance", "rescale", "shuffle", "broadcast", "forward", "global"]
@@ -49,7 +49,7 @@ class Declaration(NamedTuple):
         _checks.integer("the partitioner", self.partitioner, 0, len(PARTITIONERS) - 1)
         _checks.integer("the key type", self.key_type, 0, len(KEY_TYPES) - 1)
         name = PARTITIONERS[self.partitioner]
-        if name == "hash" and self.key_groups < self.consumers:
+        if self.is_hashed() and self.key_groups < self.consumers:
             raise InvalidError(
                 f"key_groups is {self.key_groups}; it must be at least consumers, {self.consumers}"
             )
@@ -60,6 +60,10 @@ class Declaration(NamedTuple):
                 f"forward needs as many producers as consumers, not {self.producers} and "
                 f"{self.consumers}: use rescale"
             )
+
+    def is_hashed(self) -> bool:
+        """Report whether keys decide where records go."""
+        return PARTITIONERS[self.partitioner] == "hash"
 
     def difference(self, other: "Declaration") -> str:
         """Name the fields that differ, with both values."""

@@ -1,0 +1,108 @@
+"""The consumer for asyncio."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterator, Awaitable, Callable
+from types import TracebackType
+from typing import TypeVar
+
+from ._base_consumer import BaseConsumer, Handler
+from ._protocol.reader import Pause
+from ._protocol.records import Record
+from ._transport.monitor import deadline_after
+
+T = TypeVar("T")
+
+
+class AsyncConsumer(BaseConsumer):
+    """Consumer for asyncio, with the same arguments. It belongs to one task at a time.
+
+    A read that is cancelled, or times out, has handed out nothing, and the consumer can go
+    on. on_event and on_confirm_needed may be coroutine functions; one that is cancelled is
+    called again by the next read. Links run in threads, so a busy event loop does not cost
+    them their connections.
+    """
+
+    _unfinished: Handler | None = None  # the handler that is running, or was cancelled
+
+    async def __aenter__(self) -> "AsyncConsumer":
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if error is None and self._unfinished is None:
+            self._confirm_at_exit()
+        await self.close()
+
+    def __aiter__(self) -> "AsyncConsumer":
+        return self
+
+    async def __anext__(self) -> Record:
+        delivery = self._session.delivery
+        if delivery and (at := delivery.handed) < delivery.stop:
+            delivery.handed = at + 1
+            return delivery.records[at]
+        if records := await self._read(None, one_by_one=True):
+            return records[0]
+        raise StopAsyncIteration
+
+    async def next_batch(self, *, timeout: float | None = None) -> list[Record]:
+        """Return records as Consumer.next_batch does, or none at the end of input."""
+        return await self._read(timeout, one_by_one=False)
+
+    def batches(self) -> AsyncIterator[list[Record]]:
+        """Yield what next_batch returns, until the end of input. It is the fastest way to read."""
+
+        async def next_() -> list[Record]:
+            if batch := await self.next_batch():
+                return batch
+            raise StopAsyncIteration
+
+        return _Calls(next_)
+
+    async def schema(self, *, timeout: float | None = None) -> str:
+        """Return the exchange's schema, waiting for a producer to declare it."""
+        if not await self._monitor.wait_async(self._is_declared, deadline_after(timeout)):
+            raise self._timed_out()
+        return self._schema()
+
+    async def close(self) -> None:
+        """Leave the exchange without confirming the last record or batch handed out."""
+        self._leave()
+        await self._monitor.join_async()
+
+    async def _read(self, timeout: float | None, *, one_by_one: bool) -> list[Record]:
+        deadline = deadline_after(timeout)
+        with self._sole_reader():
+            while True:
+                item = self._unfinished or self._step(one_by_one=one_by_one)
+                if isinstance(item, list):
+                    return item
+                if item is Pause.OVER:
+                    await self._monitor.join_async()
+                    return []
+                if callable(item):
+                    await self._call(item)
+                elif not await self._monitor.wait_async(self._can_step, deadline):
+                    raise self._timed_out()
+
+    async def _call(self, handler: Handler) -> None:
+        self._unfinished = handler
+        with self._closing_on_error(asyncio.CancelledError):
+            if inspect.isawaitable(result := handler()):
+                await result
+        self._unfinished = None
+
+
+class _Calls(AsyncIterator[T]):
+    """Iterates over a function's results. A generator, once cancelled, would seem to have ended."""
+
+    def __init__(self, next_: Callable[[], Awaitable[T]]) -> None:
+        self._next = next_
+
+    async def __anext__(self) -> T:
+        return await self._next()

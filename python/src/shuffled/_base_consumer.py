@@ -1,0 +1,186 @@
+"""What the blocking and the asyncio consumer share, which is all but how they wait."""
+
+import contextlib
+import functools
+import ssl
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import NoReturn
+
+from . import _checks
+from ._errors import ClosedError, Code, ConfirmNeededError, Error, InvalidError
+from ._events import Event
+from ._options import DEFAULT_ADDR, DEFAULT_BUFFER_BYTES, Compression, new_settings
+from ._protocol.consumer_session import ConsumerSession
+from ._protocol.declaration import MAX_PARALLELISM
+from ._protocol.messages import Close
+from ._protocol.reader import Pause, Reader
+from ._protocol.records import Record
+from ._transport import lifetime
+from ._transport.address import Address
+from ._transport.discovery import Discovery
+from ._transport.monitor import Monitor
+
+Handler = Callable[[], object]
+
+
+class BaseConsumer:
+    """A consumer's settings, and its reads as steps between waits."""
+
+    def __init__(
+        self,
+        exchange: str,
+        *,
+        index: int = 0,
+        addr: str | Iterable[str] = DEFAULT_ADDR,
+        on_event: Callable[[Event], object] | None = None,
+        manual_confirm: bool = False,
+        on_confirm_needed: Callable[[], object] | None = None,
+        token: str = "",
+        tls: ssl.SSLContext | None = None,
+        checksum: bool | None = None,
+        compression: Compression = "none",
+        timeout: float | None = None,
+        grace: float = 60,
+        buffer_bytes: int = DEFAULT_BUFFER_BYTES,
+        label: str | None = None,
+    ) -> None:
+        settings = new_settings(
+            exchange=exchange,
+            index=_checks.integer("index", index, 0, MAX_PARALLELISM - 1),
+            token=token,
+            tls=tls,
+            checksum=checksum,
+            compression=compression,
+            timeout=timeout,
+            grace=grace,
+            buffer_bytes=buffer_bytes,
+            label=label,
+        )
+        names = [Address.parse(a) for a in ([addr] if isinstance(addr, str) else addr)]
+        if not names:
+            raise InvalidError("addr is empty; it needs at least one host:port or unix:PATH")
+        if on_confirm_needed and not manual_confirm:
+            raise InvalidError("on_confirm_needed is called only with manual_confirm=True")
+        self._on_event = on_event or (lambda event: None)
+        self._on_confirm_needed = on_confirm_needed
+        self._reading = threading.Lock()
+        self._busy = False
+        self._session = ConsumerSession(settings, manual=bool(manual_confirm), now=time.monotonic())
+        self._reader = Reader(self._session)
+        self._monitor = Monitor(self._session)
+        Discovery(self._monitor, self._session, names, tls)
+        lifetime.track(self, self._monitor, functools.partial(_leave, self._monitor))
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a consumer cannot be copied or sent to another process: make one there")
+
+    def confirm(self) -> None:
+        """Tell producers that all handed out so far is consumed. This does not wait."""
+        with self._exclusive():
+            self._raise_if_failed()
+            self._session.confirm()
+
+    def waiting_for(self) -> str:
+        """Say who is absent, such as "producer 1", for a person. Empty if nobody is."""
+        with self._monitor.lock:
+            return "" if self._session.over else self._session.waiting_for()
+
+    @contextlib.contextmanager
+    def _sole_reader(self) -> Iterator[None]:
+        """Surround a read.
+
+        An earlier read that is still going on may have been given up, as by a timeout around
+        a thread. Nobody would see what it returns, so it must not be left to return anything.
+        """
+        self._raise_if_failed()
+        if not self._reading.acquire(blocking=False):
+            error = ClosedError(
+                "a read began while another was going on, so the consumer was closed: read from "
+                "one place at a time, and limit a wait with next_batch(timeout=...)"
+            )
+            self._leave(error)
+            raise error
+        try:
+            yield
+        finally:
+            self._reading.release()
+
+    def _step(self, *, one_by_one: bool) -> list[Record] | Handler | Pause:
+        """Return records, a handler to call before the next step, WAIT or OVER."""
+        with self._closing_on_error(), self._exclusive():
+            item = self._reader.step(one_by_one=one_by_one, now=time.monotonic())
+        self._raise_if_failed()
+        if isinstance(item, Event):
+            return functools.partial(self._on_event, item)
+        if item is not Pause.CONFIRM_NEEDED:
+            return item
+        if self._on_confirm_needed is None:
+            raise ConfirmNeededError("producers cannot go on until this consumer calls confirm()")
+        return self._on_confirm_needed
+
+    def _can_step(self) -> bool:
+        return self._session.over or self._reader.is_ready(time.monotonic())
+
+    def _is_declared(self) -> bool:
+        session = self._session
+        return session.over or session.input_ended() or session.table.declaration is not None
+
+    def _schema(self) -> str:
+        self._raise_if_failed()
+        declaration = self._session.table.declaration
+        return declaration.schema.decode(errors="surrogateescape") if declaration else ""
+
+    def _timed_out(self) -> TimeoutError:
+        return TimeoutError(f"timed out waiting for {self.waiting_for() or 'records'}")
+
+    def _confirm_at_exit(self) -> None:
+        """Confirm as a with block ends well, unless what was handed out may be unseen."""
+        with self._exclusive():
+            if not (self._session.manual or self._session.over or self._reading.locked()):
+                self._session.confirm()
+
+    def _leave(self, error: Error | None = None) -> bool:
+        """End the session, and report whether it is safe to wait for the links to say so."""
+        with self._monitor.lock:
+            _leave(self._monitor, error)
+            return not self._busy
+
+    def _raise_if_failed(self) -> None:
+        if self._session.error:
+            raise self._session.error
+
+    @contextlib.contextmanager
+    def _exclusive(self) -> Iterator[None]:
+        """Surround a change to the session. The lock alone would let a signal handler in."""
+        with self._monitor.lock:
+            if self._busy:
+                raise Error("a signal handler cannot confirm in the middle of a read: set a flag")
+            try:
+                self._busy = True
+                yield
+            finally:
+                self._busy = False
+            self._monitor.wake_links()
+
+    @contextlib.contextmanager
+    def _closing_on_error(self, *harmless: type[BaseException]) -> Iterator[None]:
+        """Guard a step that, if cut short, leaves things seen that nobody has handled."""
+        try:
+            yield
+        except harmless:
+            raise
+        except BaseException as error:
+            closed = ClosedError(f"the consumer was closed by {error!r}")
+            self._leave(closed)
+            # A loop would take these for the end of input.
+            if isinstance(error, StopIteration | StopAsyncIteration):
+                raise closed from error
+            raise
+
+
+def _leave(monitor: Monitor, error: Error | None = None) -> None:
+    with monitor.lock:
+        monitor.session.end(error or ClosedError("the consumer is closed"), Close(Code.LEAVING))
+        monitor.announce_end()

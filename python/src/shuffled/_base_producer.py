@@ -1,0 +1,238 @@
+"""What the blocking and the asyncio producer share, which is all but how they wait."""
+
+import contextlib
+import functools
+import ssl
+import time
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NoReturn
+
+from . import _checks
+from ._errors import ClosedError, InvalidError
+from ._options import DEFAULT_ADDR, DEFAULT_BUFFER_BYTES, Compression, new_settings
+from ._protocol.declaration import (
+    KEY_TYPES,
+    MAX_PARALLELISM,
+    Declaration,
+    KeyType,
+    Partitioner,
+    partitioner_number,
+)
+from ._protocol.frames import MAX_RECORD_BYTES
+from ._protocol.messages import MAX_BATCH_BYTES
+from ._protocol.outbox import BATCH_OVERHEAD_BYTES, Control, Entry
+from ._protocol.position import NO_WATERMARK, Kind
+from ._protocol.producer_session import ProducerSession
+from ._protocol.records import Key, Partition, Value, encoder
+from ._transport import lifetime
+from ._transport.address import Address
+from ._transport.link_thread import LinkThread
+from ._transport.monitor import Monitor, Ready
+
+# A call, as a generator that yields each condition that it has to wait for.
+Steps = Iterator[Ready]
+
+
+class BaseProducer:
+    """A producer's settings, and its calls as steps between waits."""
+
+    def __init__(
+        self,
+        exchange: str,
+        *,
+        consumers: int,
+        producers: int = 1,
+        open: bool = False,
+        partitioner: Partitioner | Partition = "hash",
+        key_type: KeyType = "string",
+        key_groups: int = MAX_PARALLELISM,
+        max_record_bytes: int = 1 << 20,
+        unbounded: bool = False,
+        schema: str = "",
+        addr: str = DEFAULT_ADDR,
+        index: int = 0,
+        replace: bool = False,
+        token: str = "",
+        tls: ssl.SSLContext | None = None,
+        checksum: bool | None = None,
+        compression: Compression = "none",
+        timeout: float | None = None,
+        grace: float = 60,
+        buffer_bytes: int | None = None,
+        label: str | None = None,
+    ) -> None:
+        if open and producers != 1:
+            raise InvalidError(f"an open exchange has no number of producers, but got {producers}")
+        declaration = Declaration(
+            partitioner=partitioner_number(partitioner),
+            key_type=_checks.choice("key_type", key_type, KEY_TYPES),
+            unbounded=bool(unbounded),
+            producers=0 if open else _checks.integer("producers", producers, 1, MAX_PARALLELISM),
+            consumers=_checks.integer("consumers", consumers, 1, MAX_PARALLELISM),
+            key_groups=_checks.integer("key_groups", key_groups, 1, MAX_PARALLELISM),
+            max_record_bytes=_checks.integer(
+                "max_record_bytes", max_record_bytes, 1, MAX_RECORD_BYTES
+            ),
+            schema=_checks.text("schema", schema, 0, 64 << 10),
+        )
+        declaration.check()
+        if buffer_bytes is None:
+            buffer_bytes = min(max(DEFAULT_BUFFER_BYTES, consumers * (32 << 10)), 16 << 20)
+        settings = new_settings(
+            exchange=exchange,
+            index=_checks.integer("index", index, 0, (MAX_PARALLELISM if open else producers) - 1),
+            token=token,
+            tls=tls,
+            checksum=checksum,
+            compression=compression,
+            timeout=timeout,
+            grace=grace,
+            buffer_bytes=buffer_bytes,
+            label=label,
+        )
+        address = Address.parse(addr)
+        self._open = open
+        self._gather_bytes = min(MAX_BATCH_BYTES, settings.buffer_bytes)
+        self._encode = encoder(declaration, partitioner if callable(partitioner) else None)
+        self._aborted = False
+        self._barrier = 0
+        self._session = ProducerSession(
+            addr, settings, declaration, replace=bool(replace), now=time.monotonic()
+        )
+        self._outbox = self._session.outbox
+        self._monitor = Monitor(self._session)
+        self._bell = LinkThread(self._monitor, self._session.link, address, tls).bell
+        name = f"producer {index} of exchange {exchange!r}"
+        abandon = functools.partial(_abandon, self._monitor, self._session, name)
+        self._abandoner = lifetime.track(self, self._monitor, abandon)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a producer cannot be copied or sent to another process: make one there")
+
+    def waiting_for(self) -> str:
+        """Say who is absent, such as "consumers 2, 3", for a person. Empty if nobody is."""
+        with self._monitor.lock:
+            return "" if self._session.over else self._session.waiting_for()
+
+    def _offer(self, entries: Sequence[Entry], size: int, *, force: bool = False) -> bool:
+        """Accept all of entries and return True, or none of them."""
+        outbox = self._outbox
+        if not outbox.offer(entries, size, force):
+            self._check_usable()
+            return False
+        if outbox.closed:
+            with self._monitor.lock:
+                if self._session.error or outbox.is_late(entries[-1]):
+                    self._check_usable()
+        if not self._bell.rung:
+            self._monitor.wake_links()
+        return True
+
+    def _put(self, entries: Sequence[Entry], size: int) -> Steps:
+        while not self._offer(entries, size):
+            yield from self._make_room(size)
+
+    def _make_room(self, size: int) -> Steps:
+        outbox = self._outbox
+        if not outbox.has_room(size):
+            yield lambda: outbox.has_room(size) or outbox.closed
+        self._check_usable()
+
+    def _gather(self, pairs: Iterable[tuple[Key, Value]]) -> Iterator[tuple[list[bytes], int]]:
+        """Yield pairs as records, about a batch at a time, with their size.
+
+        Every pair taken has been yielded by the time that the next is taken, or this raises.
+        """
+        encode, limit = self._encode, self._gather_bytes
+        records: list[bytes] = []
+        size = 0
+        try:
+            for key, value in pairs:
+                record = encode(key, value)
+                records.append(record)
+                size += len(record)
+                if size >= limit:
+                    yield records, size
+                    records, size = [], 0
+        except Exception:
+            if records:
+                yield records, size
+            raise
+        if records:
+            yield records, size
+
+    def _control(self, kind: Kind, value: int = 0) -> Steps:
+        if self._open:
+            raise InvalidError("an open exchange has no watermarks, idleness or barriers")
+        while True:
+            with self._monitor.lock:
+                if kind == Kind.BARRIER:
+                    value = _checks.integer(
+                        "the barrier id", value, self._barrier + 1, (1 << 64) - 1
+                    )
+                elif kind == Kind.WATERMARK:
+                    value = _checks.integer("a watermark", value, NO_WATERMARK, (1 << 63) - 1)
+                if self._offer([Control(kind, value)], BATCH_OVERHEAD_BYTES):
+                    if kind == Kind.BARRIER:
+                        self._barrier = value
+                    return
+            yield from self._make_room(BATCH_OVERHEAD_BYTES)
+
+    def _flush(self) -> Steps:
+        with self._monitor.lock:
+            self._check_usable()
+            entries = self._outbox.entries_accepted()
+        yield lambda: self._outbox.entries_confirmed() >= entries
+
+    def _close(self) -> Steps:
+        self._outbox.close()
+        yield lambda: False
+
+    def _abort(self, reason: str) -> None:
+        with self._monitor.lock:
+            self._aborted = True
+            self._abandoner.detach()
+            self._session.abort(str(reason))
+
+    def _check_usable(self) -> None:
+        if error := self._session.error:
+            self._abandoner.detach()  # the application knows, so it needs no warning
+            raise error
+        if self._outbox.closed:
+            raise ClosedError("the producer is closed")
+
+    @contextlib.contextmanager
+    def _blocked(self, ready: Ready) -> Iterator[Ready]:
+        """Surround a wait for ready. Yield what ends it, and then raise the session's error."""
+        session = self._session
+        with self._monitor.lock:
+            session.add_waiter()
+        try:
+            self._monitor.wake_links()
+            yield lambda: session.over or ready()
+        finally:
+            with self._monitor.lock:
+                session.remove_waiter()
+        if session.error:
+            self._check_usable()
+
+    def _timed_out(self, timeout: float | None) -> TimeoutError:
+        return TimeoutError(
+            f"waited {timeout:g} s for {self.waiting_for() or 'consumers to confirm'}"
+        )
+
+
+def _abandon(monitor: Monitor, session: ProducerSession, name: str) -> None:
+    with monitor.lock:
+        error = session.error
+        session.abort("its program dropped it, or exited, without calling close")
+        monitor.announce_end()
+    if session.error:
+        outcome = f"had failed ({error})" if error else "has aborted"
+        warnings.warn(
+            f"{name} was never closed and {outcome}, so its last records may not have been "
+            "delivered: call close, or use a with block",
+            RuntimeWarning,
+            stacklevel=1,
+        )

@@ -1,0 +1,22 @@
+"""What producers' and consumers' sessions are both told at the start."""
+
+from typing import NamedTuple
+
+from .compression import Zstd
+from .messages import Hello
+
+
+class Settings(NamedTuple):
+    """Checked settings, and the Hello that they make for one incarnation."""
+
+    hello: Hello
+    timeout: float
+    grace: float
+    buffer_bytes: int
+    checksum: bool | None  # None: on plain connections that leave the machine
+    codec: Zstd | None
+
+    @property
+    def slot(self) -> int:
+        """The client's index."""
+        return self.hello.position.slot

@@ -1,0 +1,154 @@
+"""A consumer's table of producers: what it has seen and confirmed of each."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from .._errors import ConflictError
+from .._events import Event
+from .declaration import Declaration
+from .gate import Gate
+from .messages import ProducerState
+from .position import Position
+from .source import Source
+
+
+@dataclass(eq=False, slots=True)
+class Cursor:
+    """A consumer's progress with one incarnation of a producer."""
+
+    seen: Position
+    confirmed: Position
+    label: str
+    grace: float
+    redelivered_below: int
+    absent_since: float
+    sources: set[Source] = field(default_factory=set)  # connected daemons that call it local
+    last_source: Source | None = None
+    declared_lost: bool = False
+
+    @property
+    def incarnation(self) -> int:
+        """The producer's incarnation."""
+        return self.seen.incarnation
+
+    def __str__(self) -> str:
+        return f"producer {self.seen.slot} ({self.label})"
+
+
+class Table:
+    """The cursors, the events that they give rise to, and which of them are unconfirmed."""
+
+    def __init__(self, index: int) -> None:
+        self.cursors: dict[int, Cursor] = {}  # by incarnation
+        self.holders: dict[int, Cursor] = {}  # by index, unless the exchange is open
+        self.events: deque[Event] = deque()
+        self.declaration: Declaration | None = None
+        self.gate: Gate | None = None  # unless the exchange is open
+        self._index = index
+        self._changed: set[Cursor] = set()
+        self._told = 0  # the last barrier that the application was told of
+        self._resolved = 0  # the last that it confirmed
+
+    def declare(self, declaration: Declaration, daemon: str) -> None:
+        """Take a daemon's declaration."""
+        if self.declaration is None:
+            declaration.check()
+            self.declaration = declaration
+            if declaration.producers:
+                self.gate = Gate(declaration.producers_of(self._index), self.events.append)
+                self.gate.inherit(self._told)
+                for cursor in self.cursors.values():
+                    self._assign_input(cursor)
+                for cursor in self.holders.values():
+                    self.gate.update(cursor.seen)
+        elif declaration != self.declaration:
+            raise ConflictError(
+                f"daemon {daemon} has another declaration of the exchange than came before: "
+                + declaration.difference(self.declaration)
+            )
+
+    def learn(self, state: ProducerState, now: float) -> Cursor:
+        """Add or merge a cursor."""
+        position = state.position
+        cursor = self.cursors.get(position.incarnation)
+        if cursor is None:
+            cursor = Cursor(
+                position, position, state.label, state.grace_ms / 1000, state.replayed, now
+            )
+            self.cursors[position.incarnation] = cursor
+            self._assign_input(cursor)
+        cursor.redelivered_below = max(cursor.redelivered_below, state.inherited)
+        cursor.confirmed = cursor.confirmed.merge(position._replace(resolved=self._resolved))
+        self._told = max(self._told, position.resolved)
+        if self.gate:
+            self.gate.inherit(position.resolved)
+        self.advance(cursor, position)
+        return cursor
+
+    def _assign_input(self, cursor: Cursor) -> None:
+        if self.gate is None:
+            return
+        position = cursor.seen
+        holder = self.holders.get(position.slot)
+        if holder is None or position.supersedes(holder.seen):
+            self.holders[position.slot] = cursor
+            if position.replace and (holder or not position.next):
+                self.events.append(
+                    Event("producer_replaced", producer=position.slot, label=cursor.label)
+                )
+        elif not holder.seen.supersedes(position):
+            raise ConflictError(
+                f"{holder} and {cursor} claim one index: "
+                "give each its own, or let the later replace"
+            )
+
+    def report_lost(self, cursor: Cursor) -> None:
+        """Report, once, a producer that has left an open exchange without its End."""
+        if not (cursor.seen.ended or cursor.declared_lost):
+            cursor.declared_lost = True
+            self.events.append(
+                Event("producer_lost", producer=cursor.seen.slot, label=cursor.label)
+            )
+
+    def forget(self, cursor: Cursor) -> None:
+        """Drop the cursor of a producer that has left an open exchange for good."""
+        self.report_lost(cursor)
+        del self.cursors[cursor.incarnation]
+        self._changed.discard(cursor)
+
+    def see(self, cursor: Cursor, position: Position) -> None:
+        """Count records as handed out."""
+        cursor.seen = cursor.seen.merge(position)
+        self._changed.add(cursor)
+
+    def advance(self, cursor: Cursor, position: Position) -> None:
+        """Count events as seen, and act on them."""
+        self.see(cursor, position)
+        if self.gate and self.holders.get(position.slot) is cursor:
+            self.gate.update(cursor.seen)
+
+    def next_event(self) -> Event:
+        """Remove the first event, which the application is about to be told."""
+        event = self.events.popleft()
+        self._told = max(self._told, event.barrier)
+        return event
+
+    def confirm(self) -> list[Cursor]:
+        """Confirm all that is seen, and return the cursors that changed."""
+        changed = self.resolve(self._told)
+        for cursor in self._changed:
+            confirmed = cursor.confirmed.merge(cursor.seen)
+            if confirmed != cursor.confirmed:
+                cursor.confirmed = confirmed
+                changed.append(cursor)
+        self._changed.clear()
+        return changed
+
+    def resolve(self, barrier: int) -> list[Cursor]:
+        """Put a confirmed barrier in every cursor, and return the cursors that changed."""
+        if barrier <= self._resolved:
+            return []
+        self._resolved = barrier
+        for cursor in self.cursors.values():
+            cursor.confirmed = cursor.confirmed._replace(resolved=barrier)
+        return list(self.cursors.values())
