@@ -146,7 +146,10 @@ func stageExchanges(t *testing.T, d *process.Daemon) (sendMore func()) {
 		go func() {
 			defer close(done)
 			defer c.Close()
-			for range c.Records(ctx) {
+			for {
+				if _, err := c.NextBatch(ctx); err != nil {
+					return
+				}
 			}
 		}()
 		t.Cleanup(func() { p.Abort(nil); <-done })

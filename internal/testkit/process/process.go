@@ -29,13 +29,20 @@ type Process struct {
 
 // Transcript is all that a process has written to one stream so far.
 type Transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
+	mu    sync.Mutex
+	text  strings.Builder
+	begun chan struct{}
 }
+
+// Begun is closed by the first byte.
+func (t *Transcript) Begun() <-chan struct{} { return t.begun }
 
 func (t *Transcript) Write(p []byte) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.text.Len() == 0 && len(p) > 0 {
+		close(t.begun)
+	}
 	return t.text.Write(p)
 }
 
@@ -55,6 +62,7 @@ func (t *Transcript) Lines() []string {
 func Start(ctx context.Context, program string, args ...string) (*Process, error) {
 	p := &Process{cmd: exec.CommandContext(ctx, program, args...), exited: make(chan struct{})}
 	p.cmd.Env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "SHUFFLED_") })
+	p.Stdout.begun, p.Stderr.begun = make(chan struct{}), make(chan struct{})
 	p.cmd.Stdout, p.cmd.Stderr = &p.Stdout, &p.Stderr
 	p.cmd.WaitDelay = 10 * time.Second // for children that keep its streams open
 	var err error

@@ -24,6 +24,9 @@ func (j *job) inject(ctx context.Context, f fault) error {
 func (j *job) hitDaemon(ctx context.Context, f fault) error {
 	index := f.target % len(j.lane.daemons)
 	d := j.lane.daemons[index]
+	if f.kind == cutLinks || f.kind == cutMidStream {
+		process.Until(ctx, j.lane.Timeout/4, func() bool { return len(d.Proxy.Links()) > 0 })
+	}
 	d.busy.Lock()
 	defer d.busy.Unlock()
 	links := d.Proxy.Links()
@@ -77,11 +80,16 @@ func pause(ctx context.Context, p *process.Process, length time.Duration) {
 // record notes that a fault begins, and returns the function to call when it is over.
 func (j *job) record(f fault, index int) (over func()) {
 	j.note("%s (%d): begins", f.kind, index)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.faultsFrom.IsZero() {
+		j.faultsFrom = time.Now()
+	}
 	return func() {
 		j.note("%s (%d): over", f.kind, index)
 		j.mu.Lock()
 		defer j.mu.Unlock()
-		j.injected, j.outage = append(j.injected, f.kind), time.Since(j.began)
+		j.injected, j.faultsTo = append(j.injected, f.kind), time.Now()
 		if j.inputEnded && (f.kind == killDaemon || f.kind == killConsumer) {
 			j.lateKills = append(j.lateKills, f.kind)
 		}

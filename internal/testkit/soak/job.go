@@ -34,13 +34,14 @@ type job struct {
 	sends   []*slot
 	recvs   []*slot
 	verdict verdict
+	reached [milestones]chan struct{}
 
-	mu         sync.Mutex
-	history    []string
-	injected   []faultKind
-	inputEnded bool          // some producer has had the end of its input
-	lateKills  []faultKind   // kills that were not over before that
-	outage     time.Duration // from the job's start to the end of its last fault
+	mu                   sync.Mutex
+	history              []string
+	injected             []faultKind
+	inputEnded           bool        // some producer has had the end of its input
+	lateKills            []faultKind // kills that were not over before that
+	faultsFrom, faultsTo time.Time   // the start of the first fault, and the end of the last
 }
 
 // slot is a producer's or consumer's index, and the processes that have held it.
@@ -63,7 +64,33 @@ func newJob(l *lane, name string, p plan) *job {
 		}
 		return all
 	}
-	return &job{plan: p, lane: l, name: name, sends: slots(len(p.producers)), recvs: slots(len(p.consumers))}
+	j := &job{plan: p, lane: l, name: name, sends: slots(len(p.producers)), recvs: slots(len(p.consumers))}
+	for m := range j.reached {
+		j.reached[m] = make(chan struct{})
+	}
+	return j
+}
+
+// reach marks a milestone, and with it those that the job has skipped.
+func (j *job) reach(last milestone) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, reached := range j.reached[:last+1] {
+		select {
+		case <-reached:
+		default:
+			close(reached)
+		}
+	}
+}
+
+// await gives up after a while, since a job with no records or with a hang may never get there.
+func (j *job) await(ctx context.Context, m milestone) {
+	select {
+	case <-j.reached[m]:
+	case <-time.After(2 * j.lane.Timeout):
+	case <-ctx.Done():
+	}
 }
 
 func (s *slot) all() []*client {
@@ -92,9 +119,11 @@ func (j *job) note(format string, args ...any) {
 // soak's own, and no verdict on the job.
 func (j *job) run(ctx context.Context) error {
 	j.began = time.Now()
+	j.reach(jobStart)
 	steps, running := errgroup.WithContext(ctx) // processes get ctx, since a restarted daemon outlives the job
-	at := func(delay time.Duration, step func() error) {
+	at := func(from milestone, delay time.Duration, step func() error) {
 		steps.Go(func() error {
+			j.await(running, from)
 			if !process.Sleep(running, delay) {
 				return nil
 			}
@@ -103,16 +132,16 @@ func (j *job) run(ctx context.Context) error {
 	}
 	for i, p := range j.producers {
 		if j.ending != abandoned || i == j.victim {
-			at(p.start, func() error { return j.produce(ctx, i) })
+			at(jobStart, p.start, func() error { return j.produce(ctx, i) })
 		}
 	}
 	for i, start := range j.consumers {
 		if j.ending != abandoned {
-			at(start, func() error { return j.startRecv(ctx, i) })
+			at(jobStart, start, func() error { return j.startRecv(ctx, i) })
 		}
 	}
 	for _, f := range j.faults {
-		at(f.at, func() error { return j.inject(ctx, f) })
+		at(f.from, f.at, func() error { return j.inject(ctx, f) })
 	}
 	err := steps.Wait()
 	j.awaitExits(ctx)
@@ -130,7 +159,17 @@ func (j *job) start(ctx context.Context, s *slot, command string, index int, arg
 		return err
 	}
 	j.note("%s %d starts", command, index)
-	go func() { j.note("%s %d exits with %d", command, index, p.ExitCode()) }()
+	go func() {
+		select {
+		case <-p.Stdout.Begun():
+			j.reach(firstOutput)
+		case <-p.Done():
+		}
+		code := p.ExitCode()
+		if j.note("%s %d exits with %d", command, index, code); code >= 0 {
+			j.reach(firstExit)
+		}
+	}()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.clients = append(s.clients, &client{Process: p})
@@ -161,8 +200,12 @@ func (j *job) produce(ctx context.Context, index int) error {
 			text.WriteString(record{j.name, index, n}.String() + "\n")
 		}
 		_, _ = io.WriteString(send.Stdin, text.String())
+		if p.paced && text.Len() > 0 {
+			j.await(ctx, firstOutput)
+		}
 		process.Sleep(ctx, p.pause)
 	}
+	defer j.reach(firstEnd)
 	if j.ending == finishes || index != j.victim {
 		j.mu.Lock()
 		j.inputEnded = true
@@ -242,7 +285,7 @@ func (j *job) evidence() evidence {
 		return all
 	}
 	e := evidence{plan: j.plan, name: j.name, runIDs: j.lane.RunIDs, injected: j.injected, lateKills: j.lateKills}
-	e.overran = j.outage > j.lane.Grace-2*j.lane.Timeout
+	e.overran = j.faultsTo.Sub(j.faultsFrom)+j.lane.stalls.since(j.began) > j.lane.Grace-2*j.lane.Timeout
 	for _, s := range j.sends {
 		e.sends = append(e.sends, exits(s))
 	}

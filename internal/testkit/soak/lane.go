@@ -13,6 +13,7 @@ import (
 type lane struct {
 	options
 	number  int
+	stalls  *stalls
 	daemons []*daemon
 }
 

@@ -17,6 +17,7 @@ import (
 	"maps"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"sync"
 	"syscall"
@@ -29,7 +30,7 @@ import (
 type options struct {
 	Binary  string        `default:"bin/shuffled" help:"The shuffled program to test."`
 	Jobs    int           `default:"2000" help:"Jobs in all."`
-	Lanes   int           `default:"24" help:"Lanes to spread them over."`
+	Lanes   int           `default:"16" help:"Lanes to spread them over."`
 	Lane    []int         `placeholder:"N" help:"Run only these lanes, to repeat a failure."`
 	Daemons []int         `default:"1,3" help:"Daemons in a lane. Lanes take these numbers in turn."`
 	RunIDs  bool          `name:"run-ids" help:"Give each job a run id of its own."`
@@ -54,6 +55,8 @@ func (o *options) Validate() error {
 func main() {
 	o := options{Seed: uint64(time.Now().Unix())}
 	parser := kong.Parse(&o, kong.Name("soak"), kong.Description("Rerun one exchange name under faults, and check every job's outcome."))
+	// Starting a process holds a thread's processor until the child runs, and the proxies must not wait for that.
+	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + o.Lanes)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	parser.FatalIfErrorf(soak(ctx, o, os.Stdout))
@@ -65,9 +68,10 @@ func soak(ctx context.Context, o options, out io.Writer) error {
 	start := time.Now()
 	t := &tally{options: o, out: out, outcomes: map[outcome]int{}, faults: map[faultKind]int{}}
 	lanes, ctx := errgroup.WithContext(ctx)
+	stalls := watchStalls(ctx, o.Timeout/4)
 	for number := range min(o.Lanes, o.Jobs) {
 		if len(o.Lane) == 0 || slices.Contains(o.Lane, number) {
-			l := &lane{options: o, number: number}
+			l := &lane{options: o, number: number, stalls: stalls}
 			lanes.Go(func() error { return l.run(ctx, (o.Jobs+o.Lanes-1-number)/o.Lanes, t) })
 		}
 	}
@@ -75,6 +79,9 @@ func soak(ctx context.Context, o options, out io.Writer) error {
 	t.summarize(time.Since(start))
 	if t.broken > 0 {
 		err = errors.Join(err, fmt.Errorf("%d of %d jobs broke a promise, with --seed %d", t.broken, t.jobs, o.Seed))
+	}
+	if n := t.outcomes[faultsOverran]; n > 1+t.jobs/100 {
+		err = errors.Join(err, fmt.Errorf("the machine was too busy to judge %d jobs: lower --lanes, or raise --grace and --timeout", n))
 	}
 	return err
 }

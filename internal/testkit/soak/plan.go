@@ -29,6 +29,18 @@ const (
 
 var faultKinds = []faultKind{killDaemon, killDaemon, stopDaemon, cutLinks, cutMidStream, stopProducer, stopConsumer, killConsumer, killConsumer}
 
+// milestone is a point in a job. Faults count from one, so that they meet the same phases
+// on a fast machine and on a slow one.
+type milestone int
+
+const (
+	jobStart    milestone = iota
+	firstOutput           // a consumer has printed a record
+	firstEnd              // a producer has had the end of its input, or its failure
+	firstExit             // a client has exited
+	milestones
+)
+
 // plan is all the random choices of one job.
 type plan struct {
 	producers []producerPlan
@@ -45,11 +57,13 @@ type producerPlan struct {
 	daemon  int
 	records int
 	start   time.Duration
+	paced   bool          // its input goes on only once a consumer has printed a record
 	pause   time.Duration // after each of the pieces in which it gets its input
 }
 
 type fault struct {
 	kind       faultKind
+	from       milestone
 	at, length time.Duration
 	target     int // taken modulo the number of candidates
 }
@@ -80,7 +94,7 @@ func newPlan(r *rand.Rand, daemons int, timeout time.Duration) plan {
 		if p.ending != finishes {
 			records += keys // so that every consumer shows that it has met this producer
 		}
-		p.producers[i] = producerPlan{daemon: used[r.IntN(len(used))], records: records, start: start(), pause: upTo(80 * time.Millisecond)}
+		p.producers[i] = producerPlan{daemon: used[r.IntN(len(used))], records: records, start: start(), paced: r.IntN(2) == 0, pause: upTo(80 * time.Millisecond)}
 	}
 	for i := range p.consumers {
 		p.consumers[i] = start()
@@ -90,6 +104,12 @@ func newPlan(r *rand.Rand, daemons int, timeout time.Duration) plan {
 	}
 	for i := range r.IntN(4) {
 		f := fault{kind: faultKinds[r.IntN(len(faultKinds))], at: upTo(400 * time.Millisecond), length: upTo(200 * time.Millisecond), target: r.IntN(1 << 20)}
+		switch f.from = []milestone{jobStart, firstOutput, firstOutput, firstEnd, firstExit}[r.IntN(5)]; f.from {
+		case firstOutput:
+			f.at /= 4
+		case firstEnd, firstExit: // the last confirmations take a few round trips
+			f.at /= 200
+		}
 		if i == 0 && r.IntN(5) == 0 { // one fault may outlast the timeout; several could outlast the grace
 			f.length = timeout + upTo(timeout/2)
 		}

@@ -27,16 +27,16 @@ func TestVerdicts(t *testing.T) {
 		return func(_ *evidence, recv *exit) { recv.lines = append(recv.lines, line) }
 	}
 	var (
-		short     change = func(_ *evidence, recv *exit) { recv.lines = recv.lines[1:] }
-		recvFails change = func(_ *evidence, recv *exit) { recv.code, recv.stderr = 1, "give --run" }
-		recvHangs change = func(_ *evidence, recv *exit) { recv.code, recv.gaveUp = -1, true }
-		sendFails change = func(e *evidence, _ *exit) { e.sends[0][0].code = 1 }
-		doomed    change = func(e *evidence, _ *exit) { e.ending = badLine }
-		withIDs   change = func(e *evidence, _ *exit) { e.runIDs = true }
-		oneKill   change = func(e *evidence, _ *exit) { e.injected, e.lateKills = []faultKind{killDaemon}, []faultKind{killDaemon} }
-		twoKills  change = func(e *evidence, _ *exit) { e.lateKills = []faultKind{killDaemon, killConsumer} }
-		follows   change = func(e *evidence, _ *exit) { e.afterAbandoned = true }
-		waits            = replacedBy(exit{code: -1, gaveUp: true})
+		short     = func(_ *evidence, recv *exit) { recv.lines = recv.lines[1:] }
+		recvFails = func(_ *evidence, recv *exit) { recv.code, recv.stderr = 1, "give --run" }
+		recvHangs = func(_ *evidence, recv *exit) { recv.code, recv.gaveUp = -1, true }
+		sendFails = func(e *evidence, _ *exit) { e.sends[0][0].code = 1 }
+		doomed    = func(e *evidence, _ *exit) { e.ending = badLine }
+		withIDs   = func(e *evidence, _ *exit) { e.runIDs = true }
+		oneKill   = func(e *evidence, _ *exit) { e.injected, e.lateKills = []faultKind{killDaemon}, []faultKind{killDaemon} }
+		twoKills  = func(e *evidence, _ *exit) { e.lateKills = []faultKind{killDaemon, killConsumer} }
+		follows   = func(e *evidence, _ *exit) { e.afterAbandoned = true }
+		waits     = replacedBy(exit{code: -1, gaveUp: true})
 	)
 	for name, c := range map[string]struct {
 		want    outcome
