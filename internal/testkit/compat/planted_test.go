@@ -15,6 +15,9 @@ var planted = []struct{ check, file, old, new, want string }{
 	{"Python", "python/src/shuffled/_producer.py", "def idle(", "def rest(", "shuffled.Producer.idle: Public object was removed"},
 	{"Python", "python/src/shuffled/_producer.py", "def abort(self, reason:", "def abort(self, *, reason:", "shuffled.Producer.abort(reason): Parameter kind was changed"},
 	{"Python", "python/src/shuffled/_consumer.py", "grace: float = 60", "grace: float = 30", "shuffled.Consumer.__init__(grace): Parameter default was changed"},
+	// These two move a method to a base class, and change it there.
+	{"Python", "python/src/shuffled/_producer.py", "def active(", "def _active(", "shuffled.Producer.active(timeout): Parameter was removed"},
+	{"Python", "python/src/shuffled/_producer.py", "class Producer:", "class Base:\n    def active(self): ...\nclass Producer(Base):", "shuffled.Producer.active(timeout): Parameter was removed"},
 	{"flags", "cmd/shuffled/status.go", `short:"w" `, "", "shuffled status --watch is also -w"},
 	{"flags", "cmd/shuffled/serve.go", `default:"25s"`, `default:"20s"`, "shuffled serve --drain-timeout defaults to 25s"},
 	{"flags", "cmd/shuffled/link.go", `name:"tls-ca"`, `name:"ca"`, "shuffled recv --tls-ca takes a value"},

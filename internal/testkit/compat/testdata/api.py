@@ -1,16 +1,26 @@
 """Print how the package in the second directory breaks users of the one in the first."""
 
+import copy
 import sys
 
 import griffe
 
 
-def main(release: str, today: str) -> None:
-    old, new = (
-        griffe.load("shuffled", search_paths=[path], allow_inspection=False, resolve_aliases=True)
-        for path in (release, today)
+def load(path: str) -> griffe.Object | griffe.Alias:
+    package = griffe.load(
+        "shuffled", search_paths=[path], allow_inspection=False, resolve_aliases=True
     )
-    for found in griffe.find_breaking_changes(old, new):
+    # Griffe skips a method that has moved to a base class, so each class gets its own copy.
+    for exported in package.members.values():
+        if exported.is_public and exported.is_class:
+            owner = exported.final_target if isinstance(exported, griffe.Alias) else exported
+            for name, inherited in list(owner.inherited_members.items()):
+                owner.set_member(name, copy.copy(inherited.final_target))
+    return package
+
+
+def main(release: str, today: str) -> None:
+    for found in griffe.find_breaking_changes(load(release), load(today)):
         # Griffe compares the source text of assignments, which says nothing of behaviour.
         if found.kind is griffe.BreakageKind.ATTRIBUTE_CHANGED_VALUE:
             continue
