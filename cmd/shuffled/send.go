@@ -60,7 +60,7 @@ func (c *sendCmd) Run(ctx context.Context, screen *console) error {
 	}
 	source := c.Source.open(screen)
 	giveUp := time.After(openPatience)
-	if c.Source.isCSV() {
+	if c.Source.hasHeader() {
 		giveUp = nil // the header is part of the declaration
 	}
 	if config.Schema, err = source.header(ctx, giveUp); err != nil {

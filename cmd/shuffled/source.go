@@ -16,15 +16,18 @@ import (
 
 // sourceFlags are what send and run read, and how they route it.
 type sourceFlags struct {
-	Files []string `arg:"" optional:"" name:"file" help:"Files to read, in order. The default, or -, is standard input."`
+	Files []string `arg:"" optional:"" name:"file" help:"Files to read, in order: plain, gzip or zstd. The default, or -, is standard input."`
 
 	Consumers   int              `group:"Routing" short:"c" required:"" placeholder:"C" help:"Number of consumers."`
-	Key         string           `group:"Routing" short:"k" placeholder:"KEY" help:"Where each record's key is: line, field:N (from 1), json:PATH or csv:COLUMN."`
+	Keys        []string         `group:"Routing" name:"key" short:"k" sep:"none" placeholder:"KEY" help:"Where each record's key is: line, field:N (from 1), regex:PATTERN, json:PATH or csv:COLUMN. Repeat it for a composite key."`
 	Partitioner *string          `group:"Routing" enum:"hash,rebalance,rescale,shuffle,broadcast,forward,global" placeholder:"NAME" help:"hash, rebalance, rescale, shuffle, broadcast, forward or global. Default: hash with --key, rebalance without."`
 	KeyType     selector.KeyType `group:"Routing" default:"string" placeholder:"TYPE" help:"Hash keys as Flink does a string (the default), int32 or int64, or as Kafka does bytes."`
 	KeyGroups   int              `group:"Routing" default:"32768" help:"Set to a Flink job's max parallelism to match it, or to C to match Kafka."`
 
-	Delimiter  string   `group:"Input" short:"d" placeholder:"CHAR" help:"One character, or tab. Default: runs of blanks for field:N, a comma for csv:COLUMN."`
+	Delimiter  string   `group:"Input" short:"d" placeholder:"CHAR" help:"One character, or tab. Default: runs of blanks for field:N, and whichever of comma, tab, semicolon and | yields csv:COLUMN."`
+	NoHeader   bool     `group:"Input" help:"The CSV starts with a row, so csv:N is column N, from 1."`
+	NoQuotes   bool     `group:"Input" help:"Quotes in the CSV or TSV are plain text."`
+	Quotes     bool     `group:"Input" help:"They are quoting, even where a TSV could be read either way."`
 	DefaultKey string   `group:"Input" placeholder:"KEY" help:"Key of a record that lacks one. Without this, such a record is an error."`
 	SkipLines  int      `group:"Input" placeholder:"N" help:"Drop this many lines at the top of each file, such as a title."`
 	Raw        bool     `group:"Input" help:"Treat CRs, byte order marks and the quotes in a field:N line as ordinary bytes."`
@@ -33,21 +36,38 @@ type sourceFlags struct {
 
 // declaration returns the exchange that the flags describe, but for its header.
 func (f *sourceFlags) declaration() (client.ProducerConfig, error) {
+	keyed := len(f.reading().Keys) > 0
 	c := client.ProducerConfig{Consumers: f.Consumers, KeyType: f.KeyType, KeyGroups: f.KeyGroups, MaxRecordBytes: int(f.MaxRecord)}
 	if f.Partitioner != nil {
 		if err := c.Partitioner.UnmarshalText([]byte(*f.Partitioner)); err != nil {
 			return c, usageError(err)
 		}
-	} else if f.Key == "" {
+	} else if !keyed {
 		c.Partitioner = selector.Rebalance
 	}
-	if c.Partitioner == selector.Hash && f.Key == "" {
-		return c, usageError(errors.New("--partitioner hash needs a key: pass --key line, field:N, json:PATH or csv:COLUMN"))
+	if c.Partitioner == selector.Hash && !keyed {
+		return c, usageError(errors.New("--partitioner hash needs a key: pass --key line, field:N, regex:PATTERN, json:PATH or csv:COLUMN"))
+	}
+	if err := f.reading().Check(); err != nil {
+		return c, usageError(err)
 	}
 	return c, nil
 }
 
-func (f *sourceFlags) isCSV() bool { return strings.HasPrefix(f.Key, "csv:") }
+func (f *sourceFlags) reading() input.Config {
+	c := input.Config{
+		Keys: f.Keys, KeyType: f.KeyType, DefaultKey: f.DefaultKey, Delimiter: f.Delimiter, NoHeader: f.NoHeader,
+		NoQuotes: f.NoQuotes, Quotes: f.Quotes, MaxRecordBytes: int(f.MaxRecord), SkipLines: f.SkipLines, Raw: f.Raw,
+	}
+	if slices.Equal(f.Keys, []string{""}) { // as from --key "$KEY"
+		c.Keys = nil
+	}
+	return c
+}
+
+func (f *sourceFlags) hasHeader() bool {
+	return !f.NoHeader && slices.ContainsFunc(f.Keys, func(key string) bool { return strings.HasPrefix(key, "csv:") })
+}
 
 // source is input that is opened in the background, since that may wait for a writer.
 type source struct {
@@ -64,10 +84,9 @@ func (f *sourceFlags) open(screen *console) *source {
 	s := &source{opened: make(chan struct{})}
 	go func() {
 		defer close(s.opened)
-		s.reader, s.err = input.Open(input.Config{
-			Key: f.Key, KeyType: f.KeyType, DefaultKey: f.DefaultKey, Delimiter: f.Delimiter,
-			MaxRecordBytes: int(f.MaxRecord), SkipLines: f.SkipLines, Raw: f.Raw,
-		}, f.Files)
+		config := f.reading()
+		config.Note = func(text string) { screen.note("%s", text) }
+		s.reader, s.err = input.Open(config, f.Files)
 		if s.err == nil && !typed {
 			screen.showProgress(s.reader.Progress)
 		}

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -22,16 +22,22 @@ const (
 // a command must offer all of these flags. The zero Config makes a record with
 // no key of every line.
 type Config struct {
-	// Key is --key: "", "line", "field:N", "json:PATH" or "csv:COLUMN".
-	Key string
+	// Keys are each --key: "line", "field:N", "regex:PATTERN", "json:PATH" or
+	// "csv:COLUMN". Several make a composite key.
+	Keys []string
 	// KeyType is --key-type.
 	KeyType selector.KeyType
 	// DefaultKey is --default-key, the key of a record that lacks one. When it
 	// is empty, such a record is an error.
 	DefaultKey string
 	// Delimiter is --delimiter: one character, `\t` or "tab". The default is
-	// runs of blanks for field:N and a comma for csv:COLUMN.
+	// runs of blanks for field:N, and what the header shows for csv:COLUMN.
 	Delimiter string
+	// NoHeader is --no-header: a CSV file starts with a record, and COLUMN is a number.
+	NoHeader bool
+	// NoQuotes is --no-quotes: a quote is an ordinary character. Quotes is --quotes: it
+	// is not, even where that is in doubt.
+	NoQuotes, Quotes bool
 	// MaxRecordBytes is --max-record, the limit on key plus value. Zero means
 	// DefaultMaxRecordBytes.
 	MaxRecordBytes int
@@ -42,26 +48,22 @@ type Config struct {
 	Raw bool
 	// Stdin is what the path "-" reads. Nil means os.Stdin.
 	Stdin io.Reader
+	// Note, if set, is told of a choice that was made for the user, such as to skip a title.
+	Note func(text string)
 }
 
-type keyKind int
-
-const (
-	noKey keyKind = iota
-	lineKey
-	fieldKey
-	jsonKey
-	csvKey
-)
+// Check returns what is wrong with c itself, before any file is opened.
+func (c Config) Check() error {
+	_, err := parseConfig(c)
+	return err
+}
 
 // rules is a Config, parsed and checked.
 type rules struct {
 	Config
-	kind       keyKind
-	field      int    // of field:N, from 1
-	name       string // the JSON path or the CSV column
-	delimiter  []byte // nil for runs of blanks
-	defaultKey []byte // encoded; nil for none
+	parts      []keyPart // one for each --key
+	delimiter  []byte    // nil if none was given
+	defaultKey []byte    // encoded; nil for none
 }
 
 func parseConfig(cfg Config) (*rules, error) {
@@ -74,8 +76,11 @@ func parseConfig(cfg Config) (*rules, error) {
 	if cfg.MaxRecordBytes == 0 {
 		cfg.MaxRecordBytes = DefaultMaxRecordBytes
 	}
+	if cfg.Note == nil {
+		cfg.Note = func(string) {}
+	}
 	r := &rules{Config: cfg}
-	for _, parse := range []func() error{r.parseKey, r.parseDelimiter, r.parseDefaultKey} {
+	for _, parse := range []func() error{r.parseKeys, r.checkFormat, r.parseDelimiter, r.parseDefaultKey} {
 		if err := parse(); err != nil {
 			return nil, err
 		}
@@ -83,24 +88,34 @@ func parseConfig(cfg Config) (*rules, error) {
 	return r, nil
 }
 
-func (r *rules) parseKey() error {
-	form, arg, _ := strings.Cut(r.Key, ":")
-	switch {
-	case r.Key == "":
-	case r.Key == "line":
-		r.kind = lineKey
-	case form == "field":
-		n, err := strconv.Atoi(arg)
-		if err != nil || n < 1 {
-			return fmt.Errorf("--key %q: field takes a number from 1, as in field:2; for a column name use csv:COLUMN", r.Key)
+func (r *rules) has(kind keyKind) bool {
+	return slices.ContainsFunc(r.parts, func(p keyPart) bool { return p.kind == kind })
+}
+
+func (r *rules) parseKeys() error {
+	for _, text := range r.Keys {
+		part, err := parseKeyPart(text, r.NoHeader)
+		if err != nil {
+			return fmt.Errorf("--key %q: %w", text, err)
 		}
-		r.kind, r.field = fieldKey, n
-	case form == "json" && arg != "":
-		r.kind, r.name = jsonKey, arg
-	case form == "csv" && strings.TrimSpace(arg) != "":
-		r.kind, r.name = csvKey, arg
-	default:
-		return fmt.Errorf("--key %q: use line, field:N, json:PATH or csv:COLUMN", r.Key)
+		r.parts = append(r.parts, part)
+	}
+	if len(r.parts) > 1 && r.KeyType.Width() > 0 {
+		return fmt.Errorf("a key of %d parts is not an %s; leave out --key-type, or give one --key", len(r.parts), r.KeyType)
+	}
+	return nil
+}
+
+func (r *rules) checkFormat() error {
+	switch {
+	case r.has(csvKey) && (r.has(fieldKey) || r.has(jsonKey)):
+		return errors.New("--key csv:COLUMN reads rows, so it cannot join field:N or json:PATH, which read lines; name each column that way")
+	case r.NoHeader && !r.has(csvKey) && !r.has(fieldKey):
+		return errors.New("--no-header needs --key csv:N")
+	case r.Quotes && r.NoQuotes:
+		return errors.New("--quotes and --no-quotes contradict each other; give one")
+	case (r.Quotes || r.NoQuotes) && !r.has(csvKey) && !r.has(fieldKey):
+		return errors.New("--quotes and --no-quotes need --key csv:COLUMN or --key field:N")
 	}
 	return nil
 }
@@ -108,11 +123,9 @@ func (r *rules) parseKey() error {
 func (r *rules) parseDelimiter() error {
 	d := r.Delimiter
 	switch {
-	case d == "" && r.kind == csvKey:
-		d = ","
 	case d == "":
 		return nil
-	case r.kind != fieldKey && r.kind != csvKey:
+	case !r.has(fieldKey) && !r.has(csvKey):
 		return fmt.Errorf("--delimiter %q needs --key field:N or --key csv:COLUMN", d)
 	case d == `\t` || strings.EqualFold(d, "tab"):
 		d = "\t"
@@ -128,11 +141,17 @@ func (r *rules) parseDefaultKey() (err error) {
 	if r.DefaultKey == "" {
 		return nil
 	}
-	if r.kind == noKey {
+	if len(r.parts) == 0 {
 		return errors.New("--default-key needs --key")
 	}
 	if r.defaultKey, err = r.encodeKey(new([8]byte), []byte(r.DefaultKey)); err != nil {
 		return fmt.Errorf("--default-key %q is not a valid %s key; change it or --key-type", r.DefaultKey, r.KeyType)
 	}
 	return nil
+}
+
+// trustsQuotes reports whether quotes that may be either quoting or text are taken as
+// quoting. Files with commas or semicolons nearly always have it, and others often do not.
+func (r *rules) trustsQuotes(delimiter []byte) bool {
+	return r.Quotes || delimiter[0] == ',' || delimiter[0] == ';'
 }

@@ -17,6 +17,7 @@ type files struct {
 	stdin      io.Reader
 	name       string // of the current file, for messages
 	current    io.ReadCloser
+	err        error // that ended the current file; a terminal gives its end of input only once
 	readBytes  atomic.Int64
 	totalBytes int64 // -1 if unknown
 }
@@ -78,7 +79,7 @@ func (f *files) openNext() error {
 		return io.EOF
 	}
 	path := f.paths[0]
-	f.paths = f.paths[1:]
+	f.paths, f.err = f.paths[1:], nil
 	if path == stdinPath {
 		f.name, f.current = "standard input", io.NopCloser(f.stdin)
 		return nil
@@ -95,8 +96,12 @@ func (f *files) Read(p []byte) (int, error) {
 	if f.current == nil {
 		return 0, os.ErrClosed
 	}
+	if f.err != nil {
+		return 0, f.err
+	}
 	n, err := f.current.Read(p)
 	f.readBytes.Add(int64(n))
+	f.err = err
 	return n, err
 }
 

@@ -4,88 +4,290 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"regexp"
+	"io"
 	"slices"
-	"strings"
-
-	"golang.org/x/text/cases"
-	"golang.org/x/text/unicode/norm"
+	"strconv"
 )
 
-// maxTitleLines is how far below a wrong header a message looks for the real one.
+// maxTitleLines is how many lines that are not blank may stand above a header.
 const maxTitleLines = 20
 
-var spacedPunctuation = regexp.MustCompile(` *([^\pL\pN ]) *`)
-
-// CanonicalHeader returns a form that two CSV headers share when they differ
-// only in case, quoting and spaces around their names. It keeps the order of
-// the columns and the delimiter, without needing to know which that is. The
-// form is for comparing: it is not always valid CSV, and may be longer than
-// the header.
-func CanonicalHeader(header string) string {
-	return spacedPunctuation.ReplaceAllString(canonicalName(strings.ReplaceAll(header, `"`, "")), "$1")
+// reading is a row as one delimiter splits it.
+type reading struct {
+	dialect
+	names []string // nil if it does not split
+	err   error    // why not
 }
 
-// canonicalName drops case, stray spaces and differences in how accents are encoded.
-func canonicalName(name string) string {
-	words := strings.FieldsFunc(name, func(c rune) bool { return c == ' ' || c == '\u00A0' })
-	return norm.NFC.String(cases.Fold().String(strings.Join(words, " ")))
+// title is a line above the header.
+type title struct {
+	text []byte
+	line int
 }
 
-// findColumn returns the positions, from 1, of the columns called name.
-func findColumn(columns []string, name string) []int {
-	var found []int
-	name = canonicalName(strings.TrimSpace(name))
-	for i, column := range columns {
-		if canonicalName(strings.TrimSpace(column)) == name {
-			found = append(found, i+1)
+// dialects returns those that a file may have, the usual one first.
+func (t *table) dialects() []dialect {
+	if t.rules.delimiter != nil {
+		return []dialect{{t.rules.delimiter, t.quotes}}
+	}
+	var all []dialect
+	for _, delimiter := range commonDelimiters {
+		all = append(all, dialect{[]byte(delimiter), t.quotes})
+	}
+	return all
+}
+
+// peek returns the next row as d splits it, and leaves it unread.
+func (t *table) peek(d dialect) reading {
+	t.dialect = d
+	defer t.lines.rewind()
+	if err := t.readRow(MaxHeaderBytes, maxColumns); err != nil {
+		return reading{dialect: d, err: err}
+	}
+	return reading{dialect: d, names: t.row.names()}
+}
+
+// skipBlankRows returns the next line that has a cell with text, and leaves it unread.
+func (t *table) skipBlankRows(limit int) ([]byte, error) {
+	for {
+		line, err := t.lines.next(limit)
+		if err != nil || !slices.ContainsFunc(t.dialects(), func(d dialect) bool { return d.isBlank(line) }) {
+			t.lines.rewind()
+			return line, err
 		}
 	}
-	return found
 }
 
 // readHeader starts a file. It returns io.EOF if the file has no rows.
 func (t *table) readHeader(file string) error {
-	t.parser = newParser(t, t.rules.delimiter)
-	columns, err := t.readRow(MaxHeaderBytes)
-	if errors.Is(err, errTooLong) {
-		return fmt.Errorf("the header is over the limit of %s: %s; check it for an unclosed quote, or shorten its names",
-			size(MaxHeaderBytes), quote(t.text()))
+	if t.rules.NoHeader {
+		return t.readShape(file)
 	}
-	if err != nil {
-		return t.explain(err, t.headerHint())
+	var titles []title
+	var missing error // what is wrong with the first line, if no header follows
+	for len(titles) <= maxTitleLines {
+		line, err := t.skipBlankRows(MaxHeaderBytes)
+		if missing != nil && (errors.Is(err, io.EOF) || errors.Is(err, errTooLong)) {
+			break
+		} else if err != nil {
+			return t.explainHeader(err, line)
+		}
+		here := title{bytes.Clone(line), t.lines.first}
+		found, widest, err := t.findHeader()
+		switch {
+		case err != nil:
+			return err
+		case found != nil && len(titles) > 0 && (t.keyIsNumber() || !t.areTitles(titles, here.text, found)):
+			t.lines.first = titles[0].line
+			return fmt.Errorf("%w; line %d is a header with it if you pass --skip-lines %d", missing, here.line, here.line-1)
+		case found != nil:
+			return t.takeHeader(file, found, titles)
+		case missing == nil:
+			missing = t.missingColumn(widest, here.text)
+		}
+		titles = append(titles, here)
+		_, _ = t.lines.next(MaxHeaderBytes) // it has been read before
 	}
-	header := string(t.text())
-	found := findColumn(columns, t.rules.name)
-	switch {
-	case len(found) == 0:
-		return t.missingColumn(columns)
-	case len(found) > 1:
-		return fmt.Errorf("columns %d and %d are both called %q, ignoring case and spaces: %s; rename one",
-			found[0], found[1], t.rules.name, list(columns))
-	case t.header == "":
+	t.lines.first = titles[0].line
+	return missing
+}
+
+// findHeader returns the reading of the next row that has the key's columns, if there is
+// one, and the reading with the most columns. A comma that yields them has no rival.
+func (t *table) findHeader() (found, widest *reading, err error) {
+	for i, d := range t.dialects() {
+		r := t.peek(d)
+		if r.err != nil && !isQuotingFault(r.err) && !errors.Is(r.err, errTooLong) {
+			return nil, nil, r.err
+		}
+		if i == 0 || len(r.names) > max(1, len(widest.names)) {
+			widest = &r
+		}
+		switch {
+		case t.absentColumn(r.names) != "":
+		case i == 0:
+			return &r, widest, nil
+		case found != nil:
+			return nil, nil, ambiguousDelimiter(found, &r)
+		default:
+			found = &r
+		}
+	}
+	return found, widest, nil
+}
+
+// absentColumn returns a column of the key that is not among names, or "".
+func (t *table) absentColumn(names []string) string {
+	for _, part := range t.rules.parts {
+		if part.kind == csvKey && len(findColumn(names, part.name)) == 0 {
+			return part.name
+		}
+	}
+	return ""
+}
+
+// keyIsNumber reports whether a COLUMN may have been meant as a position.
+func (t *table) keyIsNumber() bool {
+	return slices.ContainsFunc(t.rules.parts, func(p keyPart) bool { return p.kind == csvKey && p.number > 0 })
+}
+
+// areTitles reports whether no line above a header could be a row of the same table. If
+// one could, the header may be a row too, with a value that looks like the column's name.
+func (t *table) areTitles(titles []title, header []byte, found *reading) bool {
+	if countFilled(found.names) < 2 {
+		return false
+	}
+	for _, d := range t.dialects() {
+		columns := len(d.splitText(header))
+		for _, title := range titles {
+			cells := d.splitText(title.text)
+			if columns > 1 && len(cells) >= columns && 2*countFilled(cells) > columns {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func countFilled(cells []string) (n int) {
+	for _, cell := range cells {
+		if cell != "" {
+			n++
+		}
+	}
+	return n
+}
+
+// takeHeader consumes the row that was found.
+func (t *table) takeHeader(file string, found *reading, titles []title) error {
+	t.dialect = found.dialect
+	if err := t.readRow(MaxHeaderBytes, 0); err != nil {
+		return err
+	}
+	if err := t.locateKey(found.names); err != nil {
+		return err
+	}
+	if header := string(t.row.text); t.header == "" {
 		t.header, t.headerFile = header, file
-	case CanonicalHeader(header) != CanonicalHeader(t.header):
-		return t.differentHeader(columns)
+		if t.keyIsNumber() {
+			t.rules.Note(fmt.Sprintf("%s: line %d is taken as the header, since it has the number in --key as a name; pass --no-header if it is a row", file, t.lines.first))
+		}
+	} else if CanonicalHeader(header) != CanonicalHeader(t.header) {
+		return t.differentHeader(found.names)
 	}
-	t.headerLine, t.columns, t.keyColumn = t.rowLine, len(columns), found[0]-1
+	t.headerLine, t.columns, t.maybeTitle = t.lines.first, len(found.names), countFilled(found.names) == 1
+	if len(titles) > 0 {
+		t.rules.Note(fmt.Sprintf("%s: the header is on line %d, so the title above it is left out: %s", file, t.headerLine, quote(titles[0].text)))
+	}
 	return nil
 }
 
-func (t *table) missingColumn(columns []string) error {
-	hint := t.headerHint()
-	if hint == "" && len(columns) == 1 {
-		hint = t.rules.delimiterHint(t.text())
+// locateKey sets where the key's columns are: among names, or without a header by number.
+func (t *table) locateKey(names []string) error {
+	t.keep = 0
+	for i, part := range t.rules.parts {
+		number := 0
+		if part.kind == csvKey && t.rules.NoHeader {
+			number = part.number
+		} else if part.kind == csvKey {
+			found := findColumn(names, part.name)
+			if len(found) > 1 {
+				return fmt.Errorf("columns %d and %d are both called %q, ignoring case and spaces: %s; rename one",
+					found[0], found[1], part.name, list(names))
+			}
+			number = found[0]
+		}
+		t.keyColumns[i], t.keep = number-1, max(t.keep, number)
 	}
-	if hint == "" {
-		hint = "; name one in --key csv:COLUMN, pass --skip-lines N if this line is a title, or use --key field:N if there is no header"
+	return nil
+}
+
+// checkFirstRow refuses a row that is a better header than the single name above it.
+func (t *table) checkFirstRow(text []byte) error {
+	t.maybeTitle = false
+	for _, d := range t.dialects() {
+		if names := d.splitText(text); countFilled(names) > 1 && t.absentColumn(names) == "" {
+			return fmt.Errorf("both this line and line %d could be the header: %s; pass --skip-lines %[1]d if line %[1]d is a title, "+
+				"or else use --key csv:N --no-header with it", t.headerLine, quote(text))
+		}
+	}
+	return nil
+}
+
+// readShape starts a file that has no header. The first row of all sets the delimiter and
+// the number of columns.
+func (t *table) readShape(file string) error {
+	line, err := t.skipBlankRows(t.rules.MaxRecordBytes)
+	if t.headerLine = t.lines.first; t.columns > 0 || err != nil {
+		t.row.text = line
+		return t.explain(err)
+	}
+	_ = t.locateKey(nil) // only names can be ambiguous
+	line = bytes.Clone(line)
+	var found *dialect
+	var fault error
+	for _, d := range t.dialects() {
+		t.dialect = d
+		err := t.readRow(t.rules.MaxRecordBytes, 0)
+		if err != nil && fault == nil {
+			fault = t.explain(err)
+		}
+		if t.lines.rewind(); err != nil || t.row.cells < t.keep || t.row.cells == 1 && t.rules.delimiter == nil {
+			continue
+		}
+		if found != nil {
+			return ambiguousDelimiter(&reading{dialect: *found}, &reading{dialect: d})
+		}
+		found, t.columns = &d, t.row.cells
+	}
+	switch {
+	case found != nil:
+		t.dialect, t.headerFile = *found, file
+		return nil
+	case fault != nil:
+		return fault
+	}
+	return fmt.Errorf("the first row does not split into %d or more columns: %s; pass its --delimiter, or --skip-lines %d if it is a title",
+		max(2, t.keep), quote(line), t.headerLine)
+}
+
+func ambiguousDelimiter(a, b *reading) error {
+	return fmt.Errorf("the key's column is there whether the row is split at %q or at %q; pass %s or %s",
+		a.delimiter, b.delimiter, delimiterFlag(string(a.delimiter)), delimiterFlag(string(b.delimiter)))
+}
+
+func (t *table) explainHeader(err error, text []byte) error {
+	if errors.Is(err, errTooLong) {
+		return fmt.Errorf("the header is over the limit of %s: %s; check it for an unclosed quote, or shorten its names",
+			size(MaxHeaderBytes), quote(text))
+	}
+	t.row.text = text
+	return t.explain(err)
+}
+
+func (t *table) missingColumn(r *reading, text []byte) error {
+	if r.err != nil {
+		return t.explainHeader(r.err, text)
+	}
+	name, hint := t.absentColumn(r.names), ""
+	if len(r.names) == 1 {
+		hint = delimiterHint(text, r.delimiter)
+	}
+	if _, err := strconv.Atoi(name); err == nil {
+		hint += "; name one in --key csv:COLUMN, or pass --no-header if this line is a row"
+	} else if hint == "" {
+		hint = "; name one in --key csv:COLUMN, or use --key csv:N --no-header if this line is a row"
 	}
 	return fmt.Errorf("no column %q: split at %q, the header has %s: %s%s",
-		t.rules.name, t.rules.delimiter, count(len(columns), "column"), list(columns), hint)
+		name, r.delimiter, count(len(r.names), "column"), list(r.names), hint)
 }
 
 func (t *table) differentHeader(columns []string) error {
-	first, _ := newParser(strings.NewReader(t.header), t.rules.delimiter).Read() // it has parsed before
+	first := t.splitText([]byte(t.header))
+	if t.absentColumn(first) != "" {
+		return fmt.Errorf("the delimiter is %q, and that of %s is not: %s; give all files the same one, or send them to separate exchanges",
+			t.delimiter, t.headerFile, quote([]byte(t.header)))
+	}
 	same := 0
 	for same < min(len(first), len(columns)) && CanonicalHeader(first[same]) == CanonicalHeader(columns[same]) {
 		same++
@@ -93,34 +295,4 @@ func (t *table) differentHeader(columns []string) error {
 	return fmt.Errorf("the header differs from that of %s from column %d on: here %s, there %s; "+
 		"give all files the same columns in the same order, or send them to separate exchanges",
 		t.headerFile, same+1, list(columns[same:]), list(first[same:]))
-}
-
-// headerHint returns the flags under which this line or one just below would be
-// a header with the key column, or "". It looks only at text already read.
-func (t *table) headerHint() string {
-	if t.rowLen == 0 {
-		return ""
-	}
-	delimiters := slices.Concat([]string{string(t.rules.delimiter)}, commonDelimiters)
-	number := t.rowLine
-	for line := range bytes.Lines(slices.Concat(t.row, t.lines.buffered())) {
-		for i, delimiter := range delimiters {
-			columns, err := newParser(bytes.NewReader(line), []byte(delimiter)).Read()
-			if err != nil || len(findColumn(columns, t.rules.name)) == 0 {
-				continue
-			}
-			flags := ""
-			if number > t.rowLine {
-				flags = fmt.Sprintf(" --skip-lines %d", number-1)
-			}
-			if i > 0 {
-				flags += " " + delimiterFlag(delimiter)
-			}
-			return fmt.Sprintf("; line %d is a header with %q if you pass%s", number, t.rules.name, flags)
-		}
-		if number++; number > t.rowLine+maxTitleLines {
-			break
-		}
-	}
-	return ""
 }

@@ -2,13 +2,12 @@ package input
 
 import (
 	"bytes"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"math/big"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 )
@@ -19,24 +18,34 @@ const maxNumberDigits = 400
 
 const jsonArrayHint = "; if the file is one JSON array, convert it with jq -c '.[]'"
 
-// jsonKey returns the text of the key in a line that is not blank.
-func (r *rules) jsonKey(line []byte) ([]byte, error) {
-	// gjson reads invalid JSON without complaint, and its own check has no limit on nesting.
-	if !json.Valid(line) {
-		return nil, invalidJSON(line)
+// key returns the text of one part of the key, in the line that has been scanned.
+func (s *jsonScanner) key(part int, path string) ([]byte, error) {
+	switch raw := s.found[part]; {
+	case raw == nil || s.copied > 0 && slices.Contains(notNumbers, string(raw)):
+		return s.keyText(gjson.GetBytes(s.strictLine(), path), path)
+	case raw[0] == '"' && bytes.IndexByte(raw, '\\') < 0:
+		return raw[1 : len(raw)-1], nil
+	case skipDigits(raw, 0) == len(raw):
+		return raw, nil
+	case skipDigits(raw, 0) > 0 && !bytes.ContainsAny(raw, "eE"):
+		return bytes.TrimSuffix(bytes.TrimRight(raw, "0"), []byte(".")), nil
+	default:
+		return s.keyText(gjson.ParseBytes(raw), path)
 	}
-	v := gjson.GetBytes(line, r.name)
+}
+
+func (s *jsonScanner) keyText(v gjson.Result, path string) ([]byte, error) {
 	switch {
 	case !v.Exists():
-		return nil, r.missingMember(line)
+		return nil, missingMember(s.strictLine(), path)
 	case v.Type == gjson.Null:
-		return nil, missingKey("%q is null: %s", r.name, quote(line))
+		return nil, missingKey("%q is null, NaN or infinite: %s", path, quote(s.line))
 	case v.IsObject():
 		return nil, fmt.Errorf("%q is an object, not a string, number or boolean; add one of its members to the --key path: %s",
-			r.name, list(memberNames(v)))
+			path, list(memberNames(v)))
 	case v.IsArray():
 		return nil, fmt.Errorf("%q is an array, not a string, number or boolean: %s; pick an element, as in --key %q",
-			r.name, quote([]byte(v.Raw)), "json:"+r.name+".0")
+			path, quote([]byte(v.Raw)), "json:"+path+".0")
 	case v.Type == gjson.Number:
 		return plainNumber(v.Raw)
 	default:
@@ -63,38 +72,46 @@ func plainNumber(number string) ([]byte, error) {
 		quote([]byte(number)), maxNumberDigits)
 }
 
-func invalidJSON(line []byte) error {
-	hint := "; fix or remove it, or pass --skip-lines N if it is a title"
-	err := json.NewDecoder(bytes.NewReader(line)).Decode(new(json.RawMessage))
-	switch start := bytes.TrimSpace(line); {
-	case bytes.HasPrefix(start, []byte("[")):
-		hint = jsonArrayHint
-	case err == nil || errors.Is(err, io.ErrUnexpectedEOF):
-		hint = "; if values span or share lines, as in pretty-printed JSON, convert the file with jq -c ."
+// invalidJSON describes a line whose fault is at that offset. Whole says that a value
+// ended before it.
+func invalidJSON(line []byte, at int, whole bool) error {
+	const compact = "; if values span or share lines, as in pretty-printed JSON, convert the file with jq -c ."
+	fault, hint := "it ends too soon", compact
+	if at < len(line) {
+		c, _ := utf8.DecodeRune(line[at:])
+		fault = fmt.Sprintf("unexpected character %q at byte %d", c, at+1)
+		if c == '[' || c == '{' {
+			fault += fmt.Sprintf(", or over %d levels of nesting", maxDepth)
+		}
+		if !whole {
+			hint = "; fix or remove it, or pass --skip-lines N if it is a title"
+		}
 	}
-	return fmt.Errorf("each line must be one JSON value, and this is not (%w): %s%s",
-		json.Unmarshal(line, new(json.RawMessage)), quote(line), hint)
+	if bytes.HasPrefix(bytes.TrimSpace(line), []byte("[")) {
+		hint = jsonArrayHint
+	}
+	return fmt.Errorf("each line must be one JSON value, and this is not (%s): %s%s", fault, quote(line), hint)
 }
 
 // missingMember describes the deepest object that the path does reach.
-func (r *rules) missingMember(line []byte) error {
+func missingMember(line []byte, path string) error {
 	parent, where := gjson.ParseBytes(line), "the line"
 	if parent.IsArray() {
-		return fmt.Errorf("no %q, because the line is an array: %s%s", r.name, quote(line), jsonArrayHint)
+		return fmt.Errorf("no %q, because the line is an array: %s%s", path, quote(line), jsonArrayHint)
 	}
-	for i, c := range r.name {
+	for i, c := range path {
 		if c != '.' {
 			continue
 		}
-		if v := gjson.GetBytes(line, r.name[:i]); v.IsObject() {
-			parent, where = v, strconv.Quote(r.name[:i])
+		if v := gjson.GetBytes(line, path[:i]); v.IsObject() {
+			parent, where = v, strconv.Quote(path[:i])
 		}
 	}
 	if !parent.IsObject() {
-		return missingKey("no %q, because the line is not an object: %s", r.name, quote(line))
+		return missingKey("no %q, because the line is not an object: %s", path, quote(line))
 	}
 	return missingKey("no %q in %s; the members of %s are %s; a --key path is spelled like json:user.id",
-		r.name, quote(line), where, list(memberNames(parent)))
+		path, quote(line), where, list(memberNames(parent)))
 }
 
 func memberNames(object gjson.Result) []string {

@@ -6,11 +6,81 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/shuffled-dev/shuffled/selector"
 )
+
+type keyKind int
+
+const (
+	lineKey keyKind = iota
+	fieldKey
+	regexKey
+	jsonKey
+	csvKey
+)
+
+// maxColumns is the most that a header has room for, and so the highest N in csv:N.
+const maxColumns = MaxHeaderBytes
+
+// keyPart is one --key.
+type keyPart struct {
+	kind    keyKind
+	number  int    // of the field, or of the column if there is no header; from 1
+	name    string // the JSON path or the CSV column
+	pattern *regexp.Regexp
+}
+
+func parseKeyPart(text string, noHeader bool) (keyPart, error) {
+	form, arg, _ := strings.Cut(text, ":")
+	number, _ := strconv.Atoi(arg)
+	switch {
+	case text == "line":
+		return keyPart{kind: lineKey}, nil
+	case form == "field" && number < 1:
+		return keyPart{}, errors.New("field takes a number from 1, as in field:2; for a column name use csv:COLUMN")
+	case form == "field":
+		return keyPart{kind: fieldKey, number: number}, nil
+	case form == "regex" && arg != "":
+		pattern, err := regexp.Compile(arg)
+		if err != nil {
+			return keyPart{}, fmt.Errorf("%w; the syntax is RE2's, which has no lookaround or backreferences", err)
+		}
+		return keyPart{kind: regexKey, pattern: pattern}, nil
+	case form == "json" && arg != "":
+		return keyPart{kind: jsonKey, name: arg}, nil
+	case form == "csv" && noHeader && (number < 1 || number > maxColumns):
+		return keyPart{}, fmt.Errorf("with --no-header, csv takes a number from 1 to %d, as in csv:2", maxColumns)
+	case form == "csv" && strings.TrimSpace(arg) != "":
+		return keyPart{kind: csvKey, number: number, name: arg}, nil
+	}
+	return keyPart{}, errors.New("use line, field:N, regex:PATTERN, json:PATH or csv:COLUMN")
+}
+
+// match returns the first group that takes part in the first match, or all of the match
+// if the pattern has no groups.
+func (p *keyPart) match(text []byte) ([]byte, error) {
+	spans := p.pattern.FindSubmatchIndex(text)
+	if spans == nil {
+		return nil, missingKey("the pattern %q does not match %s", p.pattern, quote(text))
+	}
+	for i := min(2, 2*p.pattern.NumSubexp()); i < len(spans); i += 2 {
+		if spans[i] >= 0 {
+			return text[spans[i]:spans[i+1]], nil
+		}
+	}
+	return nil, missingKey("the pattern %q matches %s with none of its groups", p.pattern, quote(text))
+}
+
+// appendPart adds to a composite key. Each part follows its length, so no two lists of
+// parts make one key. Routing depends on this form, which must not change.
+func appendPart(key, part []byte) []byte {
+	return append(append(strconv.AppendInt(key, int64(len(part)), 10), ':'), part...)
+}
 
 // missingKeyError is the failure that --default-key avoids.
 type missingKeyError struct{ message string }
@@ -61,7 +131,7 @@ func (r *rules) notAnInteger(text []byte, err error) error {
 	bits := 8 * r.KeyType.Width()
 	if !errors.Is(err, strconv.ErrRange) {
 		fix := "pass --key-type string"
-		if r.kind == lineKey || r.kind == fieldKey {
+		if !r.has(jsonKey) && !r.has(csvKey) {
 			fix += ", or --skip-lines N if this line is a title or header"
 		}
 		return fmt.Errorf("the key %s is not an int%d; %s", quote(text), bits, fix)

@@ -1,14 +1,10 @@
 package input
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
 	"io"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 const (
@@ -18,102 +14,134 @@ const (
 
 var errTooLong = errors.New("line too long")
 
-// lines splits one file at a time into lines.
+// lines splits one file at a time into lines. It keeps the current record, which is one
+// line or several, in one piece.
 type lines struct {
-	raw    bool
-	file   *bufio.Reader
-	text   *bufio.Reader // file, or file decoded; nil before the first line
-	long   []byte        // a line that did not fit in text's buffer
-	ended  bool          // a terminal gives its end of input only once
-	number int           // of the last line returned
-	whole  []byte        // the last line returned, with its line end
+	raw     bool
+	text    io.Reader
+	err     error // that ended text
+	lineEnd byte  // LF, unless the file has only CRs
+
+	buffer []byte
+	start  int // of the current record in buffer
+	at     int // where the next line starts
+	first  int // the number of the current record's first line
+	number int // of its last
 }
 
-func (l *lines) reset(file io.Reader) {
-	if l.file == nil {
-		l.file = bufio.NewReaderSize(nil, readBytes)
-	}
-	l.file.Reset(file)
-	l.text, l.ended, l.number = nil, false, 0
+func (l *lines) reset(text io.Reader) {
+	*l = lines{raw: l.raw, text: text, lineEnd: '\n', buffer: l.buffer[:0]}
 }
 
-// start sets l.text. The decoder waits for three bytes and copies all that
-// follow, so only a file that may start with a byte order mark goes through it.
-func (l *lines) start() error {
-	head, err := l.file.Peek(1)
-	if err != nil {
-		return err
-	}
-	l.text = l.file
-	if l.raw || head[0] < 0xEF {
-		return nil
-	}
-	// A failed Peek leaves the byte in the buffer, and the next read fails again.
-	if head, _ = l.file.Peek(2); len(head) == 2 && head[1] != '\n' {
-		l.text = bufio.NewReaderSize(transform.NewReader(l.file, unicode.BOMOverride(transform.Nop)), readBytes)
-	}
-	return nil
-}
-
-// next returns the next line without its line end, valid until the next call,
-// or io.EOF. For a line over limit bytes it returns its start and errTooLong,
-// having read at most readBytes beyond the limit.
+// next starts a record, and returns its line without the line end, or io.EOF. The view is
+// valid until the next read. For a line over limit bytes it returns its start and
+// errTooLong, having read at most readBytes beyond the limit.
 func (l *lines) next(limit int) ([]byte, error) {
-	if l.ended {
-		return nil, io.EOF
-	}
+	l.start, l.first = l.at, l.number+1
+	return l.extend(limit)
+}
+
+// extend adds a line to the current record, and returns all of it as next does, even if
+// there is no more to add.
+func (l *lines) extend(limit int) ([]byte, error) {
 	l.number++
-	if l.text == nil {
-		if err := l.start(); err != nil {
-			return nil, err
+	end := l.at + bytes.IndexByte(l.buffer[l.at:], l.lineEnd)
+	from := l.at - l.start
+	if end >= l.at {
+		l.at = end + 1
+	} else {
+		var err error
+		if end, err = l.await(limit); err != nil {
+			return l.buffer[l.start:l.at], err
 		}
 	}
-	line, err := l.text.ReadSlice('\n')
-	l.whole = line
-	if err == nil {
-		line = line[:len(line)-1]
-	} else if line, err = l.finish(err, limit); err != nil {
-		return nil, err
-	}
+	record := l.buffer[l.start:end]
 	if !l.raw {
-		for i := 1; i < maxLineEndBytes && len(line) > 0 && line[len(line)-1] == '\r'; i++ {
-			line = line[:len(line)-1]
-		}
-		if l.number == 1 && bytes.IndexByte(line, '\r') >= 0 {
-			return nil, fmt.Errorf(`lines seem to end in a lone CR, as old Mac programs save them: %s; `+
-				`convert the file with tr '\r' '\n', or pass --raw if the CRs are data`, quote(line))
+		for i := 1; i < maxLineEndBytes && len(record) > from && record[len(record)-1] == '\r'; i++ {
+			record = record[:len(record)-1]
 		}
 	}
-	if len(line) > limit {
-		return line, errTooLong
+	if l.number == 1 || l.lineEnd == '\r' {
+		if again, err := l.inspect(record, from, end == l.at || len(record) > limit); err != nil {
+			return nil, err
+		} else if again {
+			l.rewind()
+			return l.next(limit)
+		}
 	}
-	return line, nil
+	if len(record) > limit {
+		return record, errTooLong
+	}
+	return record, nil
 }
 
-// finish completes a line whose first read ended in err and not in LF.
-func (l *lines) finish(err error, limit int) ([]byte, error) {
-	// The copy is needed because each read overwrites the one before.
-	l.long = append(l.long[:0], l.whole...)
-	for errors.Is(err, bufio.ErrBufferFull) {
-		if len(l.long)-maxLineEndBytes > limit {
-			return l.long, nil
+// rewind makes the current record unread.
+func (l *lines) rewind() { l.at, l.number = l.start, l.first-1 }
+
+// inspect checks a file's first line, and every record of a file with CRs for line ends,
+// whose last line starts at from. It reports whether it has just found the file to be one.
+// Endless says that no LF came.
+func (l *lines) inspect(record []byte, from int, endless bool) (again bool, err error) {
+	if l.number == 1 {
+		if err := checkFormat(record); err != nil {
+			return false, err
 		}
-		var more []byte
-		more, err = l.text.ReadSlice('\n')
-		l.long = append(l.long, more...)
 	}
-	l.whole = l.long
-	l.ended = errors.Is(err, io.EOF)
-	if err != nil && (!l.ended || len(l.long) == 0) {
-		return nil, err
+	switch {
+	case l.raw, l.lineEnd == '\n' && bytes.IndexByte(record, '\r') < 0:
+		return false, nil
+	case l.lineEnd == '\n' && (endless || endsInQuotes(record)):
+		l.lineEnd = '\r'
+		return true, nil
+	case l.lineEnd == '\r' && !hasUnquotedLF(record[from:], from > 0):
+		return false, nil
 	}
-	return bytes.TrimSuffix(l.long, []byte("\n")), nil
+	return false, fmt.Errorf(`some lines seem to end in a lone CR, as old Mac programs save them, and others in LF: %s; `+
+		`convert the file with tr '\r' '\n', or pass --raw if the CRs are data`, quote(record))
 }
 
-// buffered returns the text after the last line that is already in memory.
-func (l *lines) buffered() []byte {
-	text, _ := l.text.Peek(l.text.Buffered())
-	return text
+func endsInQuotes(text []byte) bool { return bytes.Count(text, quoteMark)%2 == 1 }
+
+// hasUnquotedLF allows for spreadsheets that end rows in CR, and lines within a cell in LF.
+func hasUnquotedLF(line []byte, quoted bool) bool {
+	for piece := range bytes.Lines(line) {
+		if quoted = quoted != endsInQuotes(piece); !quoted && piece[len(piece)-1] == '\n' {
+			return true
+		}
+	}
+	return false
+}
+
+// await reads until the buffer has a line end, the file ends or the record is over limit.
+// It moves l.at past the line, and returns where the line ends.
+func (l *lines) await(limit int) (end int, err error) {
+	for l.err == nil && len(l.buffer)-l.start-maxLineEndBytes <= limit {
+		l.makeRoom(limit)
+		had := len(l.buffer)
+		var n int
+		n, l.err = l.text.Read(l.buffer[had:min(cap(l.buffer), had+readBytes)])
+		l.buffer = l.buffer[:had+n]
+		if i := bytes.IndexByte(l.buffer[had:], l.lineEnd); i >= 0 {
+			l.at = had + i + 1
+			return had + i, nil
+		}
+	}
+	if l.err != nil && (l.at == len(l.buffer) || !errors.Is(l.err, io.EOF)) {
+		return 0, l.err
+	}
+	l.at = len(l.buffer)
+	return l.at, nil
+}
+
+// makeRoom drops what lies before the current record, and grows a buffer that it fills.
+func (l *lines) makeRoom(limit int) {
+	kept := l.buffer[l.start:]
+	if len(kept) == cap(l.buffer) {
+		l.buffer = append(make([]byte, 0, readBytes+min(4*len(kept), limit)), kept...)
+	} else if l.start > 0 {
+		l.buffer = append(l.buffer[:0], kept...)
+	}
+	l.start, l.at = 0, l.at-l.start
 }
 
 func isBlankByte(c byte) bool { return c == ' ' || c == '\t' }

@@ -16,7 +16,7 @@ const (
 	maxListedNames = 40
 )
 
-var commonDelimiters = []string{"\t", ",", ";", "|"}
+var commonDelimiters = []string{",", "\t", ";", "|"}
 
 // quote shows the start of text, with nothing that a terminal would act on.
 func quote(text []byte) string {
@@ -61,11 +61,11 @@ func delimiterFlag(delimiter string) string {
 }
 
 // delimiterHint suggests the common delimiter, other than the one in use, that
-// occurs most in line. It returns "" if none occurs.
-func (r *rules) delimiterHint(line []byte) string {
+// occurs most in line. It returns "" if none occurs. Nil is runs of blanks.
+func delimiterHint(line, used []byte) string {
 	hint, most := "", 0
 	for _, delimiter := range commonDelimiters {
-		inUse := delimiter == string(r.delimiter) || (r.delimiter == nil && delimiter == "\t")
+		inUse := delimiter == string(used) || (used == nil && delimiter == "\t")
 		if n := bytes.Count(line, []byte(delimiter)); n > most && !inUse {
 			hint, most = "; try "+delimiterFlag(delimiter), n
 		}
@@ -76,7 +76,7 @@ func (r *rules) delimiterHint(line []byte) string {
 // lineTooLong describes a line that is over the limit even without its key.
 func (r *rules) lineTooLong(start []byte) error {
 	hint := ""
-	if r.kind == jsonKey && start[0] == '[' {
+	if r.has(jsonKey) && start[0] == '[' {
 		hint = jsonArrayHint
 	}
 	return fmt.Errorf("the line is over the limit of %s: %s; raise --max-record%s", size(r.MaxRecordBytes), quote(start), hint)
@@ -84,7 +84,7 @@ func (r *rules) lineTooLong(start []byte) error {
 
 func (r *rules) recordTooLarge(key, value []byte) error {
 	twice := ""
-	if r.kind == lineKey && r.KeyType.Width() == 0 {
+	if r.has(lineKey) && r.KeyType.Width() == 0 {
 		twice = " (--key line makes the line both key and value, so it counts twice)"
 	}
 	return fmt.Errorf("the record is %d bytes, %d of key and %d of value%s, over the limit of %s: %s; raise --max-record",

@@ -1,8 +1,8 @@
 // Package input turns files and standard input into (key, value) records, by
 // the rules in docs/input.md.
 //
-// Every line that is not blank, skipped on request or a CSV header ends up in
-// a record or in an error that names its file and line. Memory is bounded by
+// Every line that is not blank, skipped on request, or a CSV header or its title
+// ends up in a record or in an error that names its file and line. Memory is bounded by
 // the record limit, and a record is returned as soon as its line is complete.
 //
 // A Reader is for one goroutine, except for its Progress method.
@@ -16,16 +16,19 @@ import (
 
 // Reader reads the records of a list of files, in order.
 type Reader struct {
-	rules   *rules
-	files   *files
-	lines   lines
-	table   *table // nil unless the input is CSV
-	scratch [8]byte
-	err     error // what Next returns from now on
+	rules       *rules
+	files       *files
+	lines       lines
+	table       *table       // nil unless the input is CSV
+	json        *jsonScanner // nil unless it is JSON Lines
+	skipsBlanks bool
+	scratch     [8]byte
+	composite   []byte
+	err         error // what Next returns from now on
 }
 
 // Open checks cfg and that every path can be read. The path "-", or no path,
-// means standard input. With a csv: key Open waits for the first header.
+// means standard input. With a csv: key Open waits for the first header or row.
 func Open(cfg Config, paths []string) (*Reader, error) {
 	rules, err := parseConfig(cfg)
 	if err != nil {
@@ -37,9 +40,13 @@ func Open(cfg Config, paths []string) (*Reader, error) {
 	}
 	r := &Reader{rules: rules, files: files}
 	r.lines.raw = cfg.Raw
-	if rules.kind == csvKey {
-		r.table = &table{rules: rules, lines: &r.lines}
+	if rules.has(csvKey) {
+		r.table = newTable(rules, &r.lines)
 	}
+	if rules.has(jsonKey) {
+		r.json = newJSONScanner(rules.parts)
+	}
+	r.skipsBlanks = r.json != nil || len(rules.parts) > 0 && cfg.KeyType.Width() > 0
 	if r.err = r.nextFile(); r.err != nil && !errors.Is(r.err, io.EOF) {
 		r.Close()
 		return nil, r.err
@@ -48,7 +55,7 @@ func Open(cfg Config, paths []string) (*Reader, error) {
 }
 
 // Header returns the first CSV header as it was written, without its line end.
-// It is empty when the input is not CSV or has no rows at all.
+// It is empty when the input is not CSV, has no header or has no rows at all.
 func (r *Reader) Header() string {
 	if r.table == nil {
 		return ""
@@ -58,7 +65,7 @@ func (r *Reader) Header() string {
 
 // Next returns the next record, or io.EOF after the last. It blocks while a
 // pipe has no complete line. Key and value are read-only views, valid until the
-// next call. The key is encoded for its type, and nil when Config.Key is empty.
+// next call. The key is encoded for its type, and nil when Config.Keys is empty.
 // After an error Next keeps returning that error.
 func (r *Reader) Next() (key, value []byte, err error) {
 	for r.err == nil {
@@ -102,10 +109,7 @@ func (r *Reader) nextFile() error {
 }
 
 func (r *Reader) startFile() error {
-	r.lines.reset(r.files)
-	if r.table != nil {
-		r.table.rowLine = 0
-	}
+	r.lines.reset(decode(r.files.name, r.files, r.rules.Raw))
 	limit := max(r.rules.MaxRecordBytes, MaxHeaderBytes)
 	for range r.rules.SkipLines {
 		line, err := r.lines.next(limit)
@@ -125,59 +129,82 @@ func (r *Reader) startFile() error {
 // record returns the next record of the current file.
 func (r *Reader) record() (key, value []byte, err error) {
 	if r.table != nil {
-		key, value, err = r.table.next()
+		value, err = r.table.next()
 	} else {
-		key, value, err = r.line()
+		value, err = r.line()
 	}
-	if err == nil && key != nil {
-		key, err = r.rules.encodeKey(&r.scratch, key)
+	if err == nil {
+		key, err = r.key(value)
 	}
-	if err != nil {
-		if key, err = r.rules.orDefaultKey(err); err != nil {
-			return nil, nil, err
-		}
+	if err == nil && len(key)+len(value) > r.rules.MaxRecordBytes {
+		err = r.rules.recordTooLarge(key, value)
 	}
-	if len(key)+len(value) > r.rules.MaxRecordBytes {
-		return nil, nil, r.rules.recordTooLarge(key, value)
-	}
-	return key, value, nil
+	return key, value, err
 }
 
-// line returns the next line that makes a record, and the text of its key.
-func (r *Reader) line() (key, line []byte, err error) {
-	rules := r.rules
+// line returns the next line that makes a record.
+func (r *Reader) line() ([]byte, error) {
 	for {
-		if line, err = r.lines.next(rules.MaxRecordBytes); err != nil {
+		line, err := r.lines.next(r.rules.MaxRecordBytes)
+		switch {
+		case err != nil:
 			if errors.Is(err, errTooLong) {
-				err = rules.lineTooLong(line)
+				err = r.rules.lineTooLong(line)
 			}
-			return nil, nil, err
-		}
-		switch blank := isBlank(line); {
-		case rules.kind == noKey:
-			return nil, line, nil
-		case blank && (rules.kind == jsonKey || rules.KeyType.Width() > 0):
-			continue
-		case rules.kind == lineKey:
-			return line, line, nil
-		case blank:
-			return line[:0], line, nil
-		case rules.kind == jsonKey:
-			key, err = rules.jsonKey(line)
-		case rules.delimiter == nil:
-			key, err = rules.blankSeparatedKey(line)
+			return nil, err
+		case r.skipsBlanks && isBlank(line):
+		case r.json != nil:
+			return line, r.json.scan(line)
 		default:
-			key, err = rules.delimitedKey(line, r.lines.number == rules.SkipLines+1)
+			return line, nil
 		}
-		return key, line, err
 	}
+}
+
+func (r *Reader) key(value []byte) ([]byte, error) {
+	if len(r.rules.parts) == 1 {
+		return r.part(0, value)
+	}
+	r.composite = r.composite[:0]
+	for i := range r.rules.parts {
+		part, err := r.part(i, value)
+		if err != nil {
+			return nil, err
+		}
+		r.composite = appendPart(r.composite, part)
+	}
+	return r.composite, nil
+}
+
+// part returns what one --key finds in value, encoded for its type.
+func (r *Reader) part(i int, value []byte) (text []byte, err error) {
+	rules := r.rules
+	switch part := &rules.parts[i]; {
+	case part.kind == csvKey:
+		text = r.table.keyCells[i]
+	case part.kind == jsonKey:
+		text, err = r.json.key(i, part.name)
+	case part.kind == lineKey:
+		text = value
+	case isBlank(value):
+		text = value[:0]
+	case part.kind == regexKey:
+		text, err = part.match(value)
+	case rules.delimiter == nil:
+		text, err = rules.blankSeparatedField(value, part.number)
+	default:
+		text, err = rules.delimitedField(value, part.number, r.lines.number == rules.SkipLines+1)
+	}
+	if err == nil {
+		text, err = rules.encodeKey(&r.scratch, text)
+	}
+	if err != nil {
+		return rules.orDefaultKey(err)
+	}
+	return text, nil
 }
 
 // locate prefixes err with the file and the line on which the record starts.
 func (r *Reader) locate(err error) error {
-	line := r.lines.number
-	if r.table != nil && r.table.rowLine > 0 {
-		line = r.table.rowLine
-	}
-	return fmt.Errorf("%s, line %d: %w", r.files.name, line, err)
+	return fmt.Errorf("%s, line %d: %w", r.files.name, max(1, r.lines.first), err)
 }

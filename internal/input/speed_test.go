@@ -1,8 +1,10 @@
 package input
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -33,15 +35,15 @@ var workloads = []struct {
 	name           string
 	cfg            Config
 	header, format string
-	allocationFree bool
 }{
-	{"none", Config{}, "", "2024-05-01T10:00:00Z %d 200 %s\n", true},
-	{"line", Config{Key: "line"}, "", "2024-05-01T10:00:00Z %d 200 %s\n", true},
-	{"field", Config{Key: "field:2"}, "", "2024-05-01T10:00:00Z %d 200 %s\n", true},
-	{"field-int64", Config{Key: "field:2", KeyType: selector.Int64}, "", "2024-05-01T10:00:00Z %d 200 %s\n", true},
-	{"field-delimiter", Config{Key: "field:2", Delimiter: ","}, "", "2024-05-01T10:00:00Z,%d,200,%s\n", true},
-	{"csv", Config{Key: "csv:id"}, "time,id,status,agent\n", "2024-05-01T10:00:00Z,%d,200,%s\n", false},
-	{"json", Config{Key: "json:user.id"}, "", `{"user":{"id":%d},"agent":%q}` + "\n", false},
+	{"none", Config{}, "", "2024-05-01T10:00:00Z %d 200 %s\n"},
+	{"line", Config{Keys: texts{"line"}}, "", "2024-05-01T10:00:00Z %d 200 %s\n"},
+	{"field", Config{Keys: texts{"field:2"}}, "", "2024-05-01T10:00:00Z %d 200 %s\n"},
+	{"field-int64", Config{Keys: texts{"field:2"}, KeyType: selector.Int64}, "", "2024-05-01T10:00:00Z %d 200 %s\n"},
+	{"field-delimiter", Config{Keys: texts{"field:2"}, Delimiter: ","}, "", "2024-05-01T10:00:00Z,%d,200,%s\n"},
+	{"csv", Config{Keys: texts{"csv:id"}}, "time,id,status,agent\n", "2024-05-01T10:00:00Z,%d,200,%s\n"},
+	{"csv-composite", Config{Keys: texts{"csv:id", "csv:agent"}}, "time,id,status,agent\n", "2024-05-01T10:00:00Z,%d,200,%q\n"},
+	{"json", Config{Keys: texts{"json:user.id"}}, "", `{"user":{"id":%d},"agent":%q}` + "\n"},
 }
 
 func openEndless(tb testing.TB, cfg Config, header, format string) (r *Reader, lineBytes int64) {
@@ -57,11 +59,8 @@ func openEndless(tb testing.TB, cfg Config, header, format string) (r *Reader, l
 	return r, int64(text.Len() / benchLines)
 }
 
-func TestLinesAndFieldsDoNotAllocate(t *testing.T) {
+func TestRecordsDoNotAllocate(t *testing.T) {
 	for _, w := range workloads {
-		if !w.allocationFree {
-			continue
-		}
 		r, _ := openEndless(t, w.cfg, w.header, w.format)
 		allocs := testing.AllocsPerRun(5, func() {
 			for range benchLines {
@@ -88,5 +87,45 @@ func BenchmarkNext(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+// allocatedBytes returns all that reading to the end allocates, which bounds its memory.
+func allocatedBytes(cfg Config, text string) (uint64, error) {
+	var before, after runtime.MemStats
+	cfg.Stdin = strings.NewReader(text)
+	runtime.ReadMemStats(&before)
+	r, err := Open(cfg, nil)
+	for err == nil {
+		_, _, err = r.Next()
+	}
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc, err
+}
+
+func TestRowOfDelimitersCostsLittleMoreThanItsText(t *testing.T) {
+	const limit = 8 << 20
+	for _, cell := range (texts{",", `"",`}) {
+		row := "a," + strings.Repeat(cell, limit/len(cell)-2)
+		for _, cfg := range []Config{{Keys: texts{"csv:k"}}, {Keys: texts{"csv:1"}, NoHeader: true}} {
+			cfg.MaxRecordBytes = limit
+			allocated, err := allocatedBytes(cfg, "k,v\n"+row)
+			if checkError(t, err, "line 2:", "fields but"); allocated > 3*limit {
+				t.Errorf("cells of %s: allocated %d bytes for a row of %d", cell, allocated, len(row))
+			}
+		}
+	}
+}
+
+func TestMemoryDoesNotGrowWithAnArchive(t *testing.T) {
+	line := strings.Repeat("x", 999) + "\n"
+	for name, compress := range compressors {
+		small, _ := allocatedBytes(Config{}, compress(strings.Repeat(line, 10_000)))
+		large, err := allocatedBytes(Config{}, compress(strings.Repeat(line, 50_000)))
+		if !errors.Is(err, io.EOF) || large > small+1<<20 {
+			t.Errorf("%s: allocated %d bytes for 10 MB, and %d for 50 MB: %v", name, small, large, err)
+		}
+		_, _, err = readText(Config{}, compress(strings.Repeat("x", 4<<20)))
+		checkError(t, err, "the line is over")
 	}
 }
