@@ -44,15 +44,15 @@ func (c *console) note(format string, args ...any) {
 		}
 		return r
 	}, fmt.Sprintf(format, args...))
-	fmt.Fprintln(c.above(c.file), "shuffled:", text)
+	fmt.Fprintln(c.above(c.file, c.file), "shuffled:", text)
 }
 
-// above returns a writer to f that keeps clear of the progress bar.
-func (c *console) above(f *os.File) io.Writer {
+// above returns w, which writes to f, made to keep clear of the progress bar.
+func (c *console) above(f *os.File, w io.Writer) io.Writer {
 	if !isTerminal(f) {
-		return f
+		return w
 	}
-	return barClearer{c, f}
+	return barClearer{c, w}
 }
 
 type barClearer struct {

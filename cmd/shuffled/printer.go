@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"syscall"
 
 	"github.com/shuffled-dev/shuffled/client"
+	"github.com/shuffled-dev/shuffled/cmd/shuffled/internal/output"
 )
 
 // blockBytes is how much output is gathered for one write, while records keep coming.
@@ -78,4 +81,12 @@ func (p *printer) flush() error {
 	}
 	p.consumer.Confirm()
 	return nil
+}
+
+// withTornLine adds to the error with which a command exits, perhaps in the middle of a write.
+func withTornLine(err error, stdout *output.Lines) error {
+	if err != nil && stdout.Abandon() && !errors.Is(err, syscall.EPIPE) {
+		return fmt.Errorf("%w; the last line on standard output may be torn: if it has no newline, discard it", err)
+	}
+	return err
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/client"
+	"github.com/shuffled-dev/shuffled/cmd/shuffled/internal/output"
 )
 
 // writePatience is how long an interrupted recv waits for a write to finish.
@@ -51,9 +52,10 @@ func (c *recvCmd) Run(ctx context.Context, screen *console) error {
 	defer stop()
 	go screen.reportWaits(ctx, consumer.WaitingFor)
 
+	stdout := output.NewLines(os.Stdout)
 	printed := inBackground(func() error {
 		defer consumer.Close()
-		p := printer{consumer: consumer, out: os.Stdout, screen: screen}
+		p := printer{consumer: consumer, out: stdout, screen: screen}
 		return p.printAll(ctx, c.Header)
 	})
 	select {
@@ -70,8 +72,9 @@ func (c *recvCmd) Run(ctx context.Context, screen *console) error {
 			error: fmt.Errorf("standard output was closed; what is unconfirmed waits for the next consumer with index %d", c.Index),
 			code:  exitSignal + int(syscall.SIGPIPE),
 		}
+		return explained(ctx, err)
 	}
-	return explained(ctx, err)
+	return withTornLine(explained(ctx, err), stdout)
 }
 
 func noteEvent(screen *console, e client.Event) {

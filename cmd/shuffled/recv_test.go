@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+	"io"
 	"strings"
 	"syscall"
 	"testing"
@@ -45,7 +47,58 @@ func TestRecvCanBeInterruptedInAStalledWrite(t *testing.T) {
 	recv := d.client("recv -i 0", withStdout(w))
 	_, err := r.Read(make([]byte, 1))
 	mustDo(t, err)
-	recv.signal(syscall.SIGINT).exits(130)
+	recv.signal(syscall.SIGINT).exits(130, "last line on standard output may be torn")
+}
+
+func TestInterruptedWriteToAFullPipeLeavesWholeLines(t *testing.T) {
+	t.Parallel()
+	text := strings.Repeat(strings.Repeat("x", 98)+"\n", 50_000)
+	for name, start := range map[string]func(t *testing.T, stdout setting) *process{
+		"recv": func(t *testing.T, stdout setting) *process {
+			d := launchDaemon(t, "")
+			d.client("send -c 1", withText(text))
+			return d.client("recv -i 0", stdout)
+		},
+		"run": func(t *testing.T, stdout setting) *process {
+			return launch(t, "run -c 2 -- cat", withText(text), stdout)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r, w := openPipe(t)
+			p := start(t, withStdout(w))
+			w.Close()
+			_, err := io.CopyN(io.Discard, r, 99*3000)
+			mustDo(t, err)
+			said := p.signal(syscall.SIGTERM).exits(143).stderr.String()
+			rest, err := io.ReadAll(r)
+			if err != nil || len(rest)%99 != 0 || strings.Contains(said, "torn") {
+				t.Errorf("the last line has %d bytes of 99, with %v and:\n%s", len(rest)%99, err, said)
+			}
+		})
+	}
+}
+
+func TestRecvStoppedInAStalledWriteCanBeReplaced(t *testing.T) {
+	t.Parallel()
+	var text strings.Builder
+	for i := range 200_000 {
+		fmt.Fprintln(&text, i)
+	}
+	d := launchDaemon(t, "")
+	r, w := openPipe(t)
+	send, first := d.client("send -c 1", withText(text.String())), d.client("recv -i 0", withStdout(w))
+	w.Close()
+	_, err := r.Read(make([]byte, 1))
+	mustDo(t, err)
+	first.signal(syscall.SIGTERM).exits(143)
+	before, err := io.ReadAll(r)
+	mustDo(t, err)
+	after := d.client("recv -i 0").exits(0).stdout.String()
+	if all := text.String(); !strings.HasPrefix(all[1:], string(before)) || !strings.HasSuffix(all, after) || 1+len(before)+len(after) < len(all) {
+		t.Errorf("%d bytes and then %d do not cover the %d that were sent", 1+len(before), len(after), len(all))
+	}
+	send.exits(0)
 }
 
 func TestRecvNotesReplacedProducer(t *testing.T) {

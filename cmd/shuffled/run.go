@@ -9,15 +9,19 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"syscall"
 
 	"github.com/shuffled-dev/shuffled/client"
+	"github.com/shuffled-dev/shuffled/cmd/shuffled/internal/output"
 	"github.com/shuffled-dev/shuffled/cmd/shuffled/internal/workers"
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/server"
 )
 
 type runCmd struct {
+	OKExit []int `name:"ok-exit" placeholder:"N" help:"Exit statuses of a worker that are a success, such as 0,1 for grep. 0 always is."`
+
 	Source sourceFlags `embed:""`
 
 	command []string // what follows --
@@ -34,6 +38,13 @@ Examples:
   shuffled run -c 4 -k json:user.id events.jsonl -- wc -l
   shuffled run -c 4 -k csv:customer east.csv west.csv -- \
       sh -c 'cat > part-$SHUFFLED_INDEX.csv'`
+}
+
+func (c *runCmd) Validate() error {
+	if i := slices.IndexFunc(c.OKExit, func(status int) bool { return status < 0 || status > 255 }); i >= 0 {
+		return fmt.Errorf("--ok-exit has %d, and an exit status is from 0 to 255", c.OKExit[i])
+	}
+	return nil
 }
 
 func (c *runCmd) Run(ctx context.Context, screen *console) error {
@@ -119,9 +130,10 @@ func (c *runCmd) shuffle(ctx context.Context, screen *console, exchange client.P
 		}
 		return err
 	})
+	stdout := output.NewLines(os.Stdout)
 	err := workers.Run(ctx, workers.Config{
-		Command: c.command, Count: exchange.Consumers,
-		Stdout: screen.above(os.Stdout), Stderr: screen.above(os.Stderr), Joined: sameFile(os.Stdout, os.Stderr),
+		Command: c.command, Count: exchange.Consumers, OKExits: c.OKExit,
+		Stdout: screen.above(os.Stdout, stdout), Stderr: screen.above(os.Stderr, os.Stderr), Joined: sameFile(os.Stdout, os.Stderr),
 		Feed: func(ctx context.Context, index int, stdin io.Writer) error {
 			consumer, err := client.NewConsumer(client.ConsumerConfig{
 				Addrs: []string{exchange.Addr}, Exchange: exchange.Exchange, Index: index, ManualConfirm: true, Options: exchange.Options,
@@ -135,7 +147,7 @@ func (c *runCmd) shuffle(ctx context.Context, screen *console, exchange client.P
 		},
 	})
 	if err != nil {
-		return err
+		return withTornLine(err, stdout)
 	}
 	return <-produced
 }

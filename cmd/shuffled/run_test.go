@@ -1,6 +1,9 @@
 package main
 
 import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
 	"fmt"
 	"io"
 	"os"
@@ -9,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/klauspost/compress/zstd"
 )
 
 func withScript(script string) setting { return withArgs("--", "sh", "-c", script) }
@@ -113,5 +118,68 @@ func TestRunLeavesNothingBehind(t *testing.T) {
 				t.Errorf("files are left: %v, %v", left, err)
 			}
 		})
+	}
+}
+
+// The witness is as above, and also takes the word of any process that saw its input end.
+func TestKilledRunTakesItsWorkersAlong(t *testing.T) {
+	t.Parallel()
+	const finish = "{ read line; echo up $SHUFFLED_INDEX >&2; cat; echo took it for the end >&3; }"
+	for name, script := range map[string]string{
+		"the worker reads":  finish,
+		"its children read": "cat | " + finish + "; sleep 600",
+		"it feeds a child":  `mkfifo "$WITNESS$$"; ` + finish + ` <"$WITNESS$$" & exec cat >"$WITNESS$$"`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			path := filepath.Join(t.TempDir(), "witness")
+			mustDo(t, syscall.Mkfifo(path, 0o600))
+			p := launch(t, "run -c 2", withScript(`exec 3>"$WITNESS"; `+script), withOpenText(t, "a\nb\n"), withEnv("TMPDIR="+shortDir(t)), withEnv("WITNESS="+path))
+			witness, err := os.Open(path)
+			mustDo(t, err)
+			defer witness.Close()
+			p.awaitStderr("up 0")
+			p.awaitStderr("up 1")
+			p.signal(syscall.SIGKILL)
+			var said strings.Builder
+			select {
+			case err := <-inBackground(func() error { _, err := io.Copy(&said, witness); return err }):
+				if err != nil || said.Len() > 0 {
+					t.Errorf("got %q, %v", &said, err)
+				}
+			case <-time.After(testPatience):
+				t.Error("a process is left")
+			}
+		})
+	}
+}
+
+func TestRunDropsTheHalfLineOfAWorkerThatItEnds(t *testing.T) {
+	t.Parallel()
+	p := launch(t, "run -c 1", withOpenText(t, ""), withScript(`printf 'whole\nhalf'; exec cat`))
+	p.awaitStdout("whole\n")
+	p.signal(syscall.SIGTERM).exits(143).printed("whole\n")
+}
+
+func TestRunReadsArchivesAndFailsOnACutOne(t *testing.T) {
+	t.Parallel()
+	text := "id,city\n" + strings.Repeat("1,Lyon\n", 100_000)
+	var gz, zst bytes.Buffer
+	encoder, err := zstd.NewWriter(&zst)
+	mustDo(t, err)
+	for archive, w := range map[*bytes.Buffer]io.WriteCloser{&gz: gzip.NewWriter(&gz), &zst: encoder} {
+		_, err := io.WriteString(w, text)
+		mustDo(t, cmp.Or(err, w.Close()))
+		path := filepath.Join(t.TempDir(), "orders")
+		mustDo(t, os.WriteFile(path, archive.Bytes(), 0o600))
+		launch(t, "run -c 1 -k csv:city", withArgs(path, "--", "cat")).exits(0).printed(text)
+		launch(t, "run -c 1 -- cat", withText(archive.String())).exits(0).printed(text)
+
+		cut := archive.String()[:archive.Len()-3]
+		launch(t, "run -c 2 -- wc -l", withText(cut)).exits(1, "standard input, line", "cut short").printed("")
+		d := launchDaemon(t, "")
+		recv := d.client("recv -i 0")
+		d.client("send -c 1", withText(cut)).exits(1, "cut short")
+		recv.exits(1, "cut short")
 	}
 }

@@ -16,9 +16,10 @@ const (
 )
 
 // processAttributes gives a worker a process group, so that its children can be ended
-// with it, and has it killed if this process is.
+// with it. If this process is killed, the worker is stopped, even one that the guard has yet
+// to hear of. To kill it first would end the input of any child that it feeds.
 func processAttributes() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGSTOP}
 }
 
 // enlarge grows one of count pipes. A refusal only costs speed.

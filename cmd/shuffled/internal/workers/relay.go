@@ -30,8 +30,9 @@ type relay struct {
 }
 
 // relayLines copies from to its end, writing only whole lines in each turn. It adds
-// a newline to a last line that has none.
-func relayLines(to outlet, from io.Reader) error {
+// a newline to a last line that has none, or drops that line if wasCut says that it may be
+// half of one.
+func relayLines(to outlet, from io.Reader, wasCut func() bool) error {
 	r := &relay{outlet: to}
 	defer func() { r.spill.Close() }()
 	buffer, held := make([]byte, relayBytes), 0
@@ -51,7 +52,7 @@ func relayLines(to outlet, from io.Reader) error {
 		case readErr == nil:
 		case !errors.Is(readErr, io.EOF):
 			return readErr
-		case held > 0 || r.spilled > 0:
+		case (held > 0 || r.spilled > 0) && (wasCut == nil || !wasCut()):
 			return r.write(append(buffer[:held], '\n'))
 		default:
 			return nil

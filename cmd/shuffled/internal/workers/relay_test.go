@@ -16,7 +16,7 @@ func TestRelayKeepsLinesOfEveryLength(t *testing.T) {
 		want := line + "\n\nshort\n" + line[1:] + "\n" + line + "\n"
 		for _, in := range []string{want, strings.TrimSuffix(want, "\n")} {
 			var out strings.Builder
-			err := relayLines(outlet{&out, new(sync.Mutex)}, iotest.DataErrReader(strings.NewReader(in)))
+			err := relayLines(outlet{&out, new(sync.Mutex)}, iotest.DataErrReader(strings.NewReader(in)), nil)
 			if err != nil || out.String() != want {
 				t.Errorf("lines of %d bytes: got %d bytes and %v, want %d bytes", n, out.Len(), err, len(want))
 			}
@@ -33,11 +33,11 @@ func TestUnfinishedLongLineHoldsNobodyUp(t *testing.T) {
 	long := strings.Repeat("x", 3*relayBytes)
 	r, w := io.Pipe()
 	done := make(chan error)
-	go func() { done <- relayLines(shared, r) }()
+	go func() { done <- relayLines(shared, r, nil) }()
 	if _, err := io.WriteString(w, long); err != nil {
 		t.Fatal(err)
 	}
-	if err := relayLines(shared, strings.NewReader("other\n")); err != nil {
+	if err := relayLines(shared, strings.NewReader("other\n"), nil); err != nil {
 		t.Fatal(err)
 	}
 	w.Close()
