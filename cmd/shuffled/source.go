@@ -36,7 +36,7 @@ type sourceFlags struct {
 
 // declaration returns the exchange that the flags describe, but for its header.
 func (f *sourceFlags) declaration() (client.ProducerConfig, error) {
-	keyed := len(f.reading().Keys) > 0
+	keyed := f.reading().Key != ""
 	c := client.ProducerConfig{Consumers: f.Consumers, KeyType: f.KeyType, KeyGroups: f.KeyGroups, MaxRecordBytes: int(f.MaxRecord)}
 	if f.Partitioner != nil {
 		if err := c.Partitioner.UnmarshalText([]byte(*f.Partitioner)); err != nil {
@@ -56,11 +56,11 @@ func (f *sourceFlags) declaration() (client.ProducerConfig, error) {
 
 func (f *sourceFlags) reading() input.Config {
 	c := input.Config{
-		Keys: f.Keys, KeyType: f.KeyType, DefaultKey: f.DefaultKey, Delimiter: f.Delimiter, NoHeader: f.NoHeader,
+		KeyType: f.KeyType, DefaultKey: f.DefaultKey, Delimiter: f.Delimiter, NoHeader: f.NoHeader,
 		NoQuotes: f.NoQuotes, Quotes: f.Quotes, MaxRecordBytes: int(f.MaxRecord), SkipLines: f.SkipLines, Raw: f.Raw,
 	}
-	if slices.Equal(f.Keys, []string{""}) { // as from --key "$KEY"
-		c.Keys = nil
+	if len(f.Keys) > 0 {
+		c.Key, c.MoreKeys = f.Keys[0], f.Keys[1:]
 	}
 	return c
 }

@@ -22,9 +22,10 @@ const (
 // a command must offer all of these flags. The zero Config makes a record with
 // no key of every line.
 type Config struct {
-	// Keys are each --key: "line", "field:N", "regex:PATTERN", "json:PATH" or
-	// "csv:COLUMN". Several make a composite key.
-	Keys []string
+	// Key is --key: "", "line", "field:N", "regex:PATTERN", "json:PATH" or "csv:COLUMN".
+	Key string
+	// MoreKeys are the repeats of --key, which make it a composite key.
+	MoreKeys []string
 	// KeyType is --key-type.
 	KeyType selector.KeyType
 	// DefaultKey is --default-key, the key of a record that lacks one. When it
@@ -93,7 +94,10 @@ func (r *rules) has(kind keyKind) bool {
 }
 
 func (r *rules) parseKeys() error {
-	for _, text := range r.Keys {
+	if r.Key == "" && len(r.MoreKeys) == 0 {
+		return nil
+	}
+	for _, text := range slices.Concat([]string{r.Key}, r.MoreKeys) {
 		part, err := parseKeyPart(text, r.NoHeader)
 		if err != nil {
 			return fmt.Errorf("--key %q: %w", text, err)

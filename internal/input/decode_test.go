@@ -46,10 +46,10 @@ func TestCutArchiveIsNeverTheEndOfInput(t *testing.T) {
 		first := compress("k,v\na,1\n")
 		archive := first + compress("b,2\nc,3\n")
 		for n := 2; n < len(archive); n++ {
-			for _, cfg := range []Config{{}, {Keys: texts{"csv:k"}}, {Keys: texts{"csv:1"}, NoHeader: true}} {
+			for _, cfg := range []Config{{}, {Key: "csv:k"}, {Key: "csv:1", NoHeader: true}} {
 				_, values, err := readText(cfg, archive[:n])
 				if n != len(first) && (err == nil || !strings.Contains(err.Error(), "the "+name+" data is")) {
-					t.Errorf("%s, first %d bytes of %d, key %q: got %q, %v", name, n, len(archive), cfg.Keys, values, err)
+					t.Errorf("%s, first %d bytes of %d, key %q: got %q, %v", name, n, len(archive), cfg.Key, values, err)
 				}
 			}
 		}

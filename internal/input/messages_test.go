@@ -18,21 +18,21 @@ var errorCases = []struct {
 	text string
 	want texts
 }{
-	{"unknown key form", Config{Keys: texts{"city"}}, "", texts{`"city"`, "csv:COLUMN"}},
-	{"field zero", Config{Keys: texts{"field:0"}}, "", texts{`"field:0"`, "from 1"}},
-	{"long delimiter", Config{Keys: texts{"field:1"}, Delimiter: "::"}, "", texts{`"::"`, "one character"}},
+	{"unknown key form", Config{Key: "city"}, "", texts{`"city"`, "csv:COLUMN"}},
+	{"field zero", Config{Key: "field:0"}, "", texts{`"field:0"`, "from 1"}},
+	{"long delimiter", Config{Key: "field:1", Delimiter: "::"}, "", texts{`"::"`, "one character"}},
 	{"unused delimiter", Config{Delimiter: ","}, "", texts{"needs --key"}},
 	{"unused default", Config{DefaultKey: "a"}, "", texts{"needs --key"}},
-	{"bad default", Config{Keys: texts{"line"}, KeyType: selector.Int32, DefaultKey: "a"}, "", texts{"--default-key", "int32"}},
-	{"bad pattern", Config{Keys: texts{"regex:a("}}, "", texts{`"regex:a("`, "missing closing )"}},
-	{"lookbehind", Config{Keys: texts{"regex:(?<=a)b"}}, "", texts{"no lookaround"}},
-	{"empty pattern", Config{Keys: texts{"regex:"}}, "", texts{"regex:PATTERN"}},
-	{"composite integer", Config{Keys: texts{"field:1", "field:2"}, KeyType: selector.Int32}, "", texts{"2 parts", "--key-type"}},
-	{"rows and lines", Config{Keys: texts{"csv:k", "json:k"}}, "", texts{"cannot join"}},
-	{"name with no header", Config{Keys: texts{"csv:k"}, NoHeader: true}, "", texts{"takes a number"}},
+	{"bad default", Config{Key: "line", KeyType: selector.Int32, DefaultKey: "a"}, "", texts{"--default-key", "int32"}},
+	{"bad pattern", Config{Key: "regex:a("}, "", texts{`"regex:a("`, "missing closing )"}},
+	{"lookbehind", Config{Key: "regex:(?<=a)b"}, "", texts{"no lookaround"}},
+	{"empty pattern", Config{Key: "regex:"}, "", texts{"regex:PATTERN"}},
+	{"composite integer", Config{Key: "field:1", MoreKeys: texts{"field:2"}, KeyType: selector.Int32}, "", texts{"2 parts", "--key-type"}},
+	{"rows and lines", Config{Key: "csv:k", MoreKeys: texts{"json:k"}}, "", texts{"cannot join"}},
+	{"name with no header", Config{Key: "csv:k", NoHeader: true}, "", texts{"takes a number"}},
 	{"unused no-header", Config{NoHeader: true}, "", texts{"needs --key"}},
 	{"unused no-quotes", Config{NoQuotes: true}, "", texts{"need --key"}},
-	{"both quotes flags", Config{Keys: texts{"csv:k"}, Quotes: true, NoQuotes: true}, "", texts{"contradict"}},
+	{"both quotes flags", Config{Key: "csv:k", Quotes: true, NoQuotes: true}, "", texts{"contradict"}},
 	{"negative skip", Config{SkipLines: -1}, "", texts{"--skip-lines is -1"}},
 	{"negative limit", Config{MaxRecordBytes: -1}, "", texts{"--max-record is -1"}},
 
@@ -40,61 +40,61 @@ var errorCases = []struct {
 	{"xz", Config{}, "\xfd7zXZ\x00\x00\x04", texts{"xz -dc"}},
 	{"tar in gzip", Config{}, inGzip("a.csv" + strings.Repeat("\x00", 252) + "ustar\x0000"), texts{"tar archive"}},
 	{"gzip twice", Config{}, inGzip(inGzip("a")), texts{"compressed twice"}},
-	{"no match", Config{Keys: texts{`regex:\d`}}, "1\nb", texts{"line 2:", `"b"`, "--default-key"}},
-	{"missing part", Config{Keys: texts{"field:1", "field:2"}}, "a", texts{"no field 2"}},
-	{"open quote in a field", Config{Keys: texts{"field:2"}, Delimiter: ","}, `"a,b`, texts{"field 1", "csv:2 --no-header", "--no-quotes"}},
-	{"quoted tab in a field", Config{Keys: texts{"field:2"}, Delimiter: "tab"}, "\"a\tb\"\tc", texts{"--no-quotes"}},
+	{"no match", Config{Key: `regex:\d`}, "1\nb", texts{"line 2:", `"b"`, "--default-key"}},
+	{"missing part", Config{Key: "field:1", MoreKeys: texts{"field:2"}}, "a", texts{"no field 2"}},
+	{"open quote in a field", Config{Key: "field:2", Delimiter: ","}, `"a,b`, texts{"field 1", "csv:2 --no-header", "--no-quotes"}},
+	{"quoted tab in a field", Config{Key: "field:2", Delimiter: "tab"}, "\"a\tb\"\tc", texts{"--no-quotes"}},
 	{"long line", Config{MaxRecordBytes: 3}, "abc\nabcd\n", texts{"line 2:", "3 bytes", `"abcd"`, "--max-record"}},
 	{"long skipped line", Config{MaxRecordBytes: 3, SkipLines: 1}, longLine, texts{"line 1:", "skipped", `xx"...`}},
-	{"line counts twice", Config{Keys: texts{"line"}, MaxRecordBytes: 5}, "abc", texts{"is 6 bytes", "twice", "5 bytes", "--max-record"}},
-	{"key counts", Config{Keys: texts{"field:1"}, KeyType: selector.Int64, MaxRecordBytes: 8}, "1", texts{"8 of key and 1 of value"}},
-	{"not UTF-8", Config{Keys: texts{"line"}}, "caf\xe9", texts{`"caf\xe9"`, "--key-type bytes"}},
-	{"not an integer", Config{Keys: texts{"line"}, KeyType: selector.Int64, DefaultKey: "0"}, "1\n\n4.50", texts{"line 3:", `"4.50"`, "--key-type string"}},
-	{"out of range", Config{Keys: texts{"line"}, KeyType: selector.Int32}, "2147483648", texts{"2147483647", "--key-type int64"}},
-	{"missing field", Config{Keys: texts{"field:3"}}, "a b c\n\x1b b \n", texts{"line 2:", "2 fields", `"\x1b b "`, "--default-key"}},
-	{"no delimiter given", Config{Keys: texts{"field:2"}}, "a;b,c;d", texts{"--delimiter ';'"}},
-	{"wrong delimiter", Config{Keys: texts{"field:1"}, Delimiter: ","}, "a\tb", texts{"--delimiter tab"}},
+	{"line counts twice", Config{Key: "line", MaxRecordBytes: 5}, "abc", texts{"is 6 bytes", "twice", "5 bytes", "--max-record"}},
+	{"key counts", Config{Key: "field:1", KeyType: selector.Int64, MaxRecordBytes: 8}, "1", texts{"8 of key and 1 of value"}},
+	{"not UTF-8", Config{Key: "line"}, "caf\xe9", texts{`"caf\xe9"`, "--key-type bytes"}},
+	{"not an integer", Config{Key: "line", KeyType: selector.Int64, DefaultKey: "0"}, "1\n\n4.50", texts{"line 3:", `"4.50"`, "--key-type string"}},
+	{"out of range", Config{Key: "line", KeyType: selector.Int32}, "2147483648", texts{"2147483647", "--key-type int64"}},
+	{"missing field", Config{Key: "field:3"}, "a b c\n\x1b b \n", texts{"line 2:", "2 fields", `"\x1b b "`, "--default-key"}},
+	{"no delimiter given", Config{Key: "field:2"}, "a;b,c;d", texts{"--delimiter ';'"}},
+	{"wrong delimiter", Config{Key: "field:1", Delimiter: ","}, "a\tb", texts{"--delimiter tab"}},
 
-	{"null", Config{Keys: texts{"json:k"}}, `{"k":null}`, texts{"is null", "--default-key"}},
-	{"object", Config{Keys: texts{"json:k"}}, `{"k":{"id":1}}`, texts{"an object", `"id"`}},
-	{"array", Config{Keys: texts{"json:k"}}, `{"k":[1]}`, texts{"an array", "json:k.0"}},
-	{"missing member", Config{Keys: texts{"json:u.ID"}}, `{"u":{"id":1,"x":2}}`, texts{`members of "u" are "id", "x"`}},
-	{"scalar line", Config{Keys: texts{"json:k"}}, "42", texts{"not an object"}},
-	{"cut off", Config{Keys: texts{"json:k"}}, "{\"k\":1}\n{\"k\":1,", texts{"line 2:", "one JSON value"}},
-	{"NaN as the key", Config{Keys: texts{"json:k"}}, `{"k":NaN}`, texts{"NaN or infinite", "--default-key"}},
-	{"bare word", Config{Keys: texts{"json:k"}}, `{"k":1,"v":None}`, texts{"character 'N' at byte 12", "fix or remove"}},
-	{"deep nesting", Config{Keys: texts{"json:k"}}, strings.Repeat(`{"a":`, maxDepth+1), texts{"levels of nesting"}},
-	{"two values", Config{Keys: texts{"json:k"}}, `{"k":1}{"k":2}`, texts{"one JSON value"}},
-	{"pretty-printed", Config{Keys: texts{"json:k"}}, "{\n\"k\":1\n}", texts{"line 1:", "jq -c ."}},
-	{"array file", Config{Keys: texts{"json:k"}, DefaultKey: "a"}, `[{"k":1}]`, texts{"jq -c '.[]'"}},
-	{"pretty array file", Config{Keys: texts{"json:k"}}, "[\n{\"k\":1}\n]", texts{"jq -c '.[]'"}},
-	{"long array file", Config{Keys: texts{"json:k"}, MaxRecordBytes: 4}, `[{"k":1}]`, texts{"jq -c '.[]'"}},
-	{"huge exponent", Config{Keys: texts{"json:k"}}, `{"k":1e99999999999999999999}`, texts{"exponent beyond 400"}},
+	{"null", Config{Key: "json:k"}, `{"k":null}`, texts{"is null", "--default-key"}},
+	{"object", Config{Key: "json:k"}, `{"k":{"id":1}}`, texts{"an object", `"id"`}},
+	{"array", Config{Key: "json:k"}, `{"k":[1]}`, texts{"an array", "json:k.0"}},
+	{"missing member", Config{Key: "json:u.ID"}, `{"u":{"id":1,"x":2}}`, texts{`members of "u" are "id", "x"`}},
+	{"scalar line", Config{Key: "json:k"}, "42", texts{"not an object"}},
+	{"cut off", Config{Key: "json:k"}, "{\"k\":1}\n{\"k\":1,", texts{"line 2:", "one JSON value"}},
+	{"NaN as the key", Config{Key: "json:k"}, `{"k":NaN}`, texts{"NaN or infinite", "--default-key"}},
+	{"bare word", Config{Key: "json:k"}, `{"k":1,"v":None}`, texts{"character 'N' at byte 12", "fix or remove"}},
+	{"deep nesting", Config{Key: "json:k"}, strings.Repeat(`{"a":`, maxDepth+1), texts{"levels of nesting"}},
+	{"two values", Config{Key: "json:k"}, `{"k":1}{"k":2}`, texts{"one JSON value"}},
+	{"pretty-printed", Config{Key: "json:k"}, "{\n\"k\":1\n}", texts{"line 1:", "jq -c ."}},
+	{"array file", Config{Key: "json:k", DefaultKey: "a"}, `[{"k":1}]`, texts{"jq -c '.[]'"}},
+	{"pretty array file", Config{Key: "json:k"}, "[\n{\"k\":1}\n]", texts{"jq -c '.[]'"}},
+	{"long array file", Config{Key: "json:k", MaxRecordBytes: 4}, `[{"k":1}]`, texts{"jq -c '.[]'"}},
+	{"huge exponent", Config{Key: "json:k"}, `{"k":1e99999999999999999999}`, texts{"exponent beyond 400"}},
 
-	{"wrong column", Config{Keys: texts{"csv:town"}}, "id,city\n1,a", texts{"line 1:", `"town"`, `"id", "city"`}},
-	{"ambiguous column", Config{Keys: texts{"csv:k"}}, "k,v, K", texts{"columns 1 and 3"}},
-	{"title like the column", Config{Keys: texts{"csv:k"}}, "K\nk,v\n", texts{"line 2:", "--skip-lines 1"}},
-	{"padded title like the column", Config{Keys: texts{"csv:k"}}, "K;\nv;k\n1;a", texts{"line 2:", "could be the header", "--skip-lines 1"}},
-	{"title like a row", Config{Keys: texts{"csv:k"}}, "\nOrders,May\nk,v\n", texts{"line 2:", `"Orders", "May"`, "--skip-lines 2"}},
-	{"title above one column", Config{Keys: texts{"csv:k"}}, "Orders\nk\na", texts{"line 1:", "--skip-lines 1"}},
-	{"value for a column", Config{Keys: texts{"csv:Lyon"}}, "id,city\n1,Lyon\n2,Porto", texts{"line 1:", `no column "Lyon"`}},
-	{"value inside a cell for a column", Config{Keys: texts{"csv:b"}}, "id,tags\n1,a|b|c", texts{"line 1:", `no column "b"`}},
-	{"one of two columns", Config{Keys: texts{"csv:k", "csv:zip"}}, "k;v\n", texts{`no column "zip"`, `"k", "v"`}},
-	{"two delimiters", Config{Keys: texts{"csv:k"}}, "k;v\tk\n", texts{"--delimiter tab or --delimiter ';'"}},
-	{"delimiter given", Config{Keys: texts{"csv:k"}, Delimiter: ","}, "k;v\n", texts{"try --delimiter ';'"}},
-	{"number for a column", Config{Keys: texts{"csv:2"}}, "\"lamp, tall\",north,3\ndesk,south,2", texts{"line 1:", "pass --no-header"}},
-	{"no header, two delimiters", Config{Keys: texts{"csv:2"}, NoHeader: true}, "1,5;Lyon", texts{"--delimiter ',' or --delimiter ';'"}},
-	{"no header, a title", Config{Keys: texts{"csv:1"}, NoHeader: true}, "Orders\na;1", texts{"--skip-lines 1"}},
-	{"no header, a short row", Config{Keys: texts{"csv:1"}, NoHeader: true}, "a,1\nb", texts{"line 2:", "the first row of standard input has 2"}},
-	{"TSV quotes that may be text", Config{Keys: texts{"csv:shelf"}, Delimiter: "tab"}, shelves, texts{"lines 2 to 4", "--no-quotes", "--quotes"}},
-	{"TSV quotes in two columns", Config{Keys: texts{"csv:k"}}, "k\tv\n1\t\"a\nb\"\t2", texts{"line 2:", "--no-quotes"}},
-	{"text after a quote", Config{Keys: texts{"csv:k"}}, "k,v\n\"a,b\"c", texts{"line 2:", "after its closing quote", "--no-quotes"}},
-	{"short row", Config{Keys: texts{"csv:k"}}, "k,v\n\"a\nb\",1\n\n,\nc\n", texts{"line 6:", "1 field but", "has 2", `"c"`}},
-	{"long row", Config{Keys: texts{"csv:k"}}, "k,v\na,1,5\n", texts{"3 fields", "quote any field"}},
-	{"unclosed quote", Config{Keys: texts{"csv:k"}}, "k,v\na,\"1\nb,2\n", texts{"line 2:", "never closed", "--no-quotes"}},
-	{"repeated header", Config{Keys: texts{"csv:k"}}, "k,v\na,1\n\uFEFFk,v\n", texts{"line 3:", "header appears again"}},
-	{"empty integer", Config{Keys: texts{"csv:k"}, KeyType: selector.Int32}, "k,v\n,1", texts{"empty", "--default-key"}},
-	{"long header", Config{Keys: texts{"csv:k"}}, "k," + longLine, texts{"header", "64 KiB"}},
+	{"wrong column", Config{Key: "csv:town"}, "id,city\n1,a", texts{"line 1:", `"town"`, `"id", "city"`}},
+	{"ambiguous column", Config{Key: "csv:k"}, "k,v, K", texts{"columns 1 and 3"}},
+	{"title like the column", Config{Key: "csv:k"}, "K\nk,v\n", texts{"line 2:", "--skip-lines 1"}},
+	{"padded title like the column", Config{Key: "csv:k"}, "K;\nv;k\n1;a", texts{"line 2:", "could be the header", "--skip-lines 1"}},
+	{"title like a row", Config{Key: "csv:k"}, "\nOrders,May\nk,v\n", texts{"line 2:", `"Orders", "May"`, "--skip-lines 2"}},
+	{"title above one column", Config{Key: "csv:k"}, "Orders\nk\na", texts{"line 1:", "--skip-lines 1"}},
+	{"value for a column", Config{Key: "csv:Lyon"}, "id,city\n1,Lyon\n2,Porto", texts{"line 1:", `no column "Lyon"`}},
+	{"value inside a cell for a column", Config{Key: "csv:b"}, "id,tags\n1,a|b|c", texts{"line 1:", `no column "b"`}},
+	{"one of two columns", Config{Key: "csv:k", MoreKeys: texts{"csv:zip"}}, "k;v\n", texts{`no column "zip"`, `"k", "v"`}},
+	{"two delimiters", Config{Key: "csv:k"}, "k;v\tk\n", texts{"--delimiter tab or --delimiter ';'"}},
+	{"delimiter given", Config{Key: "csv:k", Delimiter: ","}, "k;v\n", texts{"try --delimiter ';'"}},
+	{"number for a column", Config{Key: "csv:2"}, "\"lamp, tall\",north,3\ndesk,south,2", texts{"line 1:", "pass --no-header"}},
+	{"no header, two delimiters", Config{Key: "csv:2", NoHeader: true}, "1,5;Lyon", texts{"--delimiter ',' or --delimiter ';'"}},
+	{"no header, a title", Config{Key: "csv:1", NoHeader: true}, "Orders\na;1", texts{"--skip-lines 1"}},
+	{"no header, a short row", Config{Key: "csv:1", NoHeader: true}, "a,1\nb", texts{"line 2:", "the first row of standard input has 2"}},
+	{"TSV quotes that may be text", Config{Key: "csv:shelf", Delimiter: "tab"}, shelves, texts{"lines 2 to 4", "--no-quotes", "--quotes"}},
+	{"TSV quotes in two columns", Config{Key: "csv:k"}, "k\tv\n1\t\"a\nb\"\t2", texts{"line 2:", "--no-quotes"}},
+	{"text after a quote", Config{Key: "csv:k"}, "k,v\n\"a,b\"c", texts{"line 2:", "after its closing quote", "--no-quotes"}},
+	{"short row", Config{Key: "csv:k"}, "k,v\n\"a\nb\",1\n\n,\nc\n", texts{"line 6:", "1 field but", "has 2", `"c"`}},
+	{"long row", Config{Key: "csv:k"}, "k,v\na,1,5\n", texts{"3 fields", "quote any field"}},
+	{"unclosed quote", Config{Key: "csv:k"}, "k,v\na,\"1\nb,2\n", texts{"line 2:", "never closed", "--no-quotes"}},
+	{"repeated header", Config{Key: "csv:k"}, "k,v\na,1\n\uFEFFk,v\n", texts{"line 3:", "header appears again"}},
+	{"empty integer", Config{Key: "csv:k", KeyType: selector.Int32}, "k,v\n,1", texts{"empty", "--default-key"}},
+	{"long header", Config{Key: "csv:k"}, "k," + longLine, texts{"header", "64 KiB"}},
 }
 
 func checkError(t *testing.T, err error, want ...string) {
@@ -121,9 +121,9 @@ func TestErrorsSayWhereWhatAndHow(t *testing.T) {
 
 func TestHeadersMustAgree(t *testing.T) {
 	paths := writeFiles(t, "k,a,b\n1,2,3\n", "\nk,b,a\n")
-	_, _, err := readAll(Config{Keys: texts{"csv:k"}}, paths...)
+	_, _, err := readAll(Config{Key: "csv:k"}, paths...)
 	checkError(t, err, paths[1]+", line 2:", paths[0], "column 2", `here "b", "a"`)
-	_, _, err = readAll(Config{Keys: texts{"csv:k"}}, writeFiles(t, "k,a\n", "k;a\n")...)
+	_, _, err = readAll(Config{Key: "csv:k"}, writeFiles(t, "k,a\n", "k;a\n")...)
 	checkError(t, err, `the delimiter is ";"`)
 }
 
@@ -143,7 +143,7 @@ func TestEndlessRecordsAreRefused(t *testing.T) {
 		{"csv:k", "k\n\"", "x\n", "still open"},
 		{"csv:k", "k\n\"", "\n", "still open"},
 	} {
-		_, _, err := readAll(Config{Keys: strings.Fields(c.key), MaxRecordBytes: 1 << 10, Stdin: io.MultiReader(strings.NewReader(c.start), repeat(c.repeated))})
+		_, _, err := readAll(Config{Key: c.key, MaxRecordBytes: 1 << 10, Stdin: io.MultiReader(strings.NewReader(c.start), repeat(c.repeated))})
 		checkError(t, err, "line 2:", c.want, "1024 bytes", "--max-record")
 	}
 }
@@ -151,7 +151,7 @@ func TestEndlessRecordsAreRefused(t *testing.T) {
 func TestFailedReadIsNotTheEndOfInput(t *testing.T) {
 	broken := errors.New("broken")
 	for _, key := range (texts{"", "csv:k"}) {
-		r, err := Open(Config{Keys: strings.Fields(key), SkipLines: 1, Stdin: io.MultiReader(strings.NewReader("title\nk\nhalf"), iotest.ErrReader(broken))}, nil)
+		r, err := Open(Config{Key: key, SkipLines: 1, Stdin: io.MultiReader(strings.NewReader("title\nk\nhalf"), iotest.ErrReader(broken))}, nil)
 		for err == nil {
 			var value []byte
 			if _, value, err = r.Next(); string(value) == "half" {

@@ -65,7 +65,7 @@ func (r *Reader) Header() string {
 
 // Next returns the next record, or io.EOF after the last. It blocks while a
 // pipe has no complete line. Key and value are read-only views, valid until the
-// next call. The key is encoded for its type, and nil when Config.Keys is empty.
+// next call. The key is encoded for its type, and nil when Config.Key is empty.
 // After an error Next keeps returning that error.
 func (r *Reader) Next() (key, value []byte, err error) {
 	for r.err == nil {

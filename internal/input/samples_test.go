@@ -61,7 +61,7 @@ func TestSamplesRouteAlikeHoweverSaved(t *testing.T) {
 		}
 		for form, text := range forms {
 			for packing, file := range map[string]string{"plain": text, "gzip": inGzip(text), "zstd": inZstd(text)} {
-				keys, _, err := readAll(Config{Keys: texts{sample.key}, Stdin: iotest.OneByteReader(strings.NewReader(file))})
+				keys, _, err := readAll(Config{Key: sample.key, Stdin: iotest.OneByteReader(strings.NewReader(file))})
 				if err != nil || !slices.Equal(keys, sample.keys) {
 					t.Errorf("%s, %s, %s: got %q, %v; want %q", sample.name, form, packing, keys, err, sample.keys)
 				}

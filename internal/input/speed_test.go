@@ -37,13 +37,13 @@ var workloads = []struct {
 	header, format string
 }{
 	{"none", Config{}, "", "2024-05-01T10:00:00Z %d 200 %s\n"},
-	{"line", Config{Keys: texts{"line"}}, "", "2024-05-01T10:00:00Z %d 200 %s\n"},
-	{"field", Config{Keys: texts{"field:2"}}, "", "2024-05-01T10:00:00Z %d 200 %s\n"},
-	{"field-int64", Config{Keys: texts{"field:2"}, KeyType: selector.Int64}, "", "2024-05-01T10:00:00Z %d 200 %s\n"},
-	{"field-delimiter", Config{Keys: texts{"field:2"}, Delimiter: ","}, "", "2024-05-01T10:00:00Z,%d,200,%s\n"},
-	{"csv", Config{Keys: texts{"csv:id"}}, "time,id,status,agent\n", "2024-05-01T10:00:00Z,%d,200,%s\n"},
-	{"csv-composite", Config{Keys: texts{"csv:id", "csv:agent"}}, "time,id,status,agent\n", "2024-05-01T10:00:00Z,%d,200,%q\n"},
-	{"json", Config{Keys: texts{"json:user.id"}}, "", `{"user":{"id":%d},"agent":%q}` + "\n"},
+	{"line", Config{Key: "line"}, "", "2024-05-01T10:00:00Z %d 200 %s\n"},
+	{"field", Config{Key: "field:2"}, "", "2024-05-01T10:00:00Z %d 200 %s\n"},
+	{"field-int64", Config{Key: "field:2", KeyType: selector.Int64}, "", "2024-05-01T10:00:00Z %d 200 %s\n"},
+	{"field-delimiter", Config{Key: "field:2", Delimiter: ","}, "", "2024-05-01T10:00:00Z,%d,200,%s\n"},
+	{"csv", Config{Key: "csv:id"}, "time,id,status,agent\n", "2024-05-01T10:00:00Z,%d,200,%s\n"},
+	{"csv-composite", Config{Key: "csv:id", MoreKeys: texts{"csv:agent"}}, "time,id,status,agent\n", "2024-05-01T10:00:00Z,%d,200,%q\n"},
+	{"json", Config{Key: "json:user.id"}, "", `{"user":{"id":%d},"agent":%q}` + "\n"},
 }
 
 func openEndless(tb testing.TB, cfg Config, header, format string) (r *Reader, lineBytes int64) {
@@ -107,7 +107,7 @@ func TestRowOfDelimitersCostsLittleMoreThanItsText(t *testing.T) {
 	const limit = 8 << 20
 	for _, cell := range (texts{",", `"",`}) {
 		row := "a," + strings.Repeat(cell, limit/len(cell)-2)
-		for _, cfg := range []Config{{Keys: texts{"csv:k"}}, {Keys: texts{"csv:1"}, NoHeader: true}} {
+		for _, cfg := range []Config{{Key: "csv:k"}, {Key: "csv:1", NoHeader: true}} {
 			cfg.MaxRecordBytes = limit
 			allocated, err := allocatedBytes(cfg, "k,v\n"+row)
 			if checkError(t, err, "line 2:", "fields but"); allocated > 3*limit {
