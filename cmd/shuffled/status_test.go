@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -64,4 +65,22 @@ func TestStatusMergesDaemonsAndFindsAConsumerThatLacksOne(t *testing.T) {
 	if strings.Count(out, "\nexchange ") != 1 || !strings.Contains(out, "at 2 daemons") || !strings.Contains(out, gone+" did not answer") {
 		t.Errorf("got\n%s", out)
 	}
+}
+
+func TestTheCommandsThatAnIdleDaemonOffersWork(t *testing.T) {
+	t.Parallel()
+	d := launchDaemon(t, "--admin 127.0.0.1:0")
+	out := launch(t, "status --admin "+d.Admin).exits(0).stdout.String()
+	commands := regexp.MustCompile(`shuffled ((?:recv|send) [^|\n]*)`).FindAllStringSubmatch(out, -1)
+	if len(commands) != 2 || strings.Count(out, "--addr "+d.Listen[0]) != 2 {
+		t.Fatalf("got\n%s", out)
+	}
+	recv := launch(t, commands[0][1])
+	launch(t, commands[1][1], withText("1\n")).exits(0)
+	recv.exits(0).printed("1\n")
+}
+
+func TestExchangeMetricsAreBounded(t *testing.T) {
+	t.Parallel()
+	launch(t, "serve --listen 127.0.0.1:0 --admin off --exchange-metrics 65").exits(1, "--exchange-metrics is 65", "from 0 to 64")
 }

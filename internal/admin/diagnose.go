@@ -161,10 +161,12 @@ func (x *Exchange) abandoned(away []*Producer) bool {
 	if slices.ContainsFunc(x.Producers, func(p Producer) bool { return p.State == exchange.StateConnected || p.BlockedSeconds > 0 }) {
 		return false
 	}
-	if x.DeclaredProducers > 0 {
-		return len(away) > 0
+	if x.DeclaredProducers > 0 && len(away) > 0 {
+		return true
 	}
-	return len(x.Producers) > 0 && !slices.ContainsFunc(x.Consumers, func(c Consumer) bool { return c.State == exchange.StateConnected })
+	closing := len(x.producers(exchange.StateEnded)) > 0 // and so still waiting for its consumers
+	reading := slices.ContainsFunc(x.Consumers, func(c Consumer) bool { return c.State == exchange.StateConnected })
+	return len(x.Producers) > 0 && !closing && !reading && len(x.consumers(ConditionAway, ConditionMissing)) > 0
 }
 
 func (x *Exchange) cancelCommand(v viewpoint) string {

@@ -319,6 +319,29 @@ func TestAnAbandonedRunComesWithTheCommandThatEndsIt(t *testing.T) {
 	}
 }
 
+func TestARunIsAbandonedOnlyWhenNoProducerWaitsForIt(t *testing.T) {
+	for _, tt := range []struct {
+		producer, consumer string
+		declared           int
+		want               bool
+	}{
+		{exchange.StateAway, exchange.StateConnected, 2, true},
+		{exchange.StateFinished, exchange.StateAway, 2, true},
+		{exchange.StateLeft, exchange.StateMissing, 0, true},
+		{exchange.StateAway, exchange.StateConnected, 0, false},
+		{exchange.StateConnected, exchange.StateAway, 2, false},
+		{exchange.StateEnded, exchange.StateMissing, 2, false},
+		{exchange.StateFinished, exchange.StateConnected, 2, false},
+		{exchange.StateFinished, exchange.StateFinished, 1, false},
+	} {
+		x := flowing(1, 1)
+		x.Producers[0].State, x.Consumers[0].State, x.DeclaredProducers = tt.producer, tt.consumer, tt.declared
+		if got := reportOf(x).Exchanges[0]; got.Abandoned != tt.want {
+			t.Errorf("%+v: got %s", tt, got.Diagnosis)
+		}
+	}
+}
+
 func TestConsumersThatWaitUnderAnotherRunIDAreTold(t *testing.T) {
 	sending, waiting := flowing(1, 1), flowing(0, 1)
 	sending.Run, waiting.Run, waiting.State = "monday", "sunday", exchange.StateWaiting

@@ -27,12 +27,13 @@ func scrape(t *testing.T, addr string) map[string]string {
 func TestMetricsAreAFixedAndDocumentedSet(t *testing.T) {
 	const documented = 27
 	idle := scrape(t, serve(t, Config{}))
-	busy := scrape(t, serve(t, Config{}, frozen("a", 9, 900), frozen("b", 1, 2), flowing(3, 3)))
+	busy := scrape(t, serve(t, Config{}, frozen("a", 9, 900), frozen("b", 1, 2), flowing(3, 3), failed("now", 1), failed("earlier", 600)))
 	if len(idle) != documented || len(busy) != documented {
 		t.Errorf("%d series when idle and %d when busy, want %d", len(idle), len(busy), documented)
 	}
 	for name, want := range map[string]string{
 		`shuffled_exchanges{cause="consumer_stalled"}`: "2", `shuffled_exchanges{cause="none"}`: "1", "shuffled_held_producers": "2", "shuffled_lag_seconds": "12",
+		`shuffled_exchanges{cause="failed"}`: "1",
 	} {
 		if busy[name] != want {
 			t.Errorf("%s is %q, want %s", name, busy[name], want)

@@ -144,7 +144,9 @@ func (r *Report) list(all []Exchange, v viewpoint) {
 	r.causes = map[Cause]int{}
 	for i := range all {
 		all[i].complete(v)
-		r.causes[all[i].Cause]++
+		if !all[i].Past {
+			r.causes[all[i].Cause]++
+		}
 		r.load.add(all[i].load)
 	}
 	slices.SortFunc(all, func(a, b Exchange) int { return cmp.Or(byUrgency(a, b), cmp.Compare(b.Bytes, a.Bytes), byName(a, b)) })

@@ -13,10 +13,11 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/exchange"
 )
 
-// Rows of each exchange in a table for people.
+// Bounds on text for people, which should not push the diagnosis off the screen.
 const (
-	textProducers = 8
+	textProducers = 8 // rows of one table
 	textConsumers = 16
+	textTables    = 4 // among more exchanges than this, one that is doing well gets a line
 )
 
 // Text lays r out for a terminal: every problem, and then a table for each live exchange.
@@ -27,12 +28,7 @@ func (r *Report) Text() string {
 	r.problems(w)
 	row(w)
 	r.overview(w)
-	for _, x := range r.Exchanges {
-		if !x.ended() {
-			row(w)
-			x.table(w, r.Filter != "")
-		}
-	}
+	r.tables(w)
 	if earlier := where(r.Exchanges, func(x *Exchange) bool { return x.Past && !strings.Contains(r.Diagnosis, x.Diagnosis) }); len(earlier) > 0 {
 		row(w)
 		row(w, "earlier failures:")
@@ -81,6 +77,38 @@ func (r *Report) overview(w io.Writer) {
 	}
 }
 
+func (r *Report) tables(w io.Writer) {
+	live := where(r.Exchanges, func(x *Exchange) bool { return !x.ended() })
+	var brief []*Exchange
+	for _, x := range live {
+		if len(live) > textTables && !x.notable() && r.Filter == "" {
+			brief = append(brief, x)
+			continue
+		}
+		row(w)
+		x.table(w, r.Filter != "")
+	}
+	if len(brief) > 0 {
+		row(w)
+		row(w, "doing well (--exchange NAME shows one's clients):")
+	}
+	for _, x := range brief {
+		row(w, "  "+x.heading())
+	}
+}
+
+func (x *Exchange) heading() string {
+	heading := fmt.Sprintf("%s: %s, %s records in %s", x.title(), cmp.Or(x.Partitioner, "not declared"), count(x.Records), span(x.AgeSeconds))
+	if x.Skew > 0 {
+		heading += fmt.Sprintf(", skew %.2f", x.Skew)
+	}
+	heading += fmt.Sprintf(", using %s of %s claimed", size(x.UsedBytes), size(x.ClaimedBytes))
+	if len(x.Daemons) > 0 {
+		heading += ", at " + plural(len(x.Daemons), "daemon")
+	}
+	return heading
+}
+
 // table shows the rows in trouble first, and unless told otherwise only the first few.
 func (x Exchange) table(w io.Writer, whole bool) {
 	if whole {
@@ -90,15 +118,7 @@ func (x Exchange) table(w io.Writer, whole bool) {
 	}
 	slices.SortStableFunc(x.Producers, func(a, b Producer) int { return cmp.Compare(a.Condition.rank(), b.Condition.rank()) })
 	slices.SortStableFunc(x.Consumers, func(a, b Consumer) int { return cmp.Compare(a.Condition.rank(), b.Condition.rank()) })
-	heading := fmt.Sprintf("exchange %s: %s, %s records in %s", x.title(), cmp.Or(x.Partitioner, "not declared"), count(x.Records), span(x.AgeSeconds))
-	if x.Skew > 0 {
-		heading += fmt.Sprintf(", skew %.2f", x.Skew)
-	}
-	heading += fmt.Sprintf(", using %s of %s claimed", size(x.UsedBytes), size(x.ClaimedBytes))
-	if len(x.Daemons) > 0 {
-		heading += ", at " + plural(len(x.Daemons), "daemon")
-	}
-	row(w, heading)
+	row(w, "exchange "+x.heading())
 	if x.ProducerCount+x.ConsumerCount > 0 {
 		row(w, "  CLIENT", "STATE", "RECORDS", "UNCONFIRMED", "BACKLOG", "CREDIT", "LAG", "LABEL")
 	}

@@ -43,6 +43,15 @@ func TestTextOfAWideExchangeIsShortAndInert(t *testing.T) {
 	}
 }
 
+func TestAmongManyExchangesOnlyThoseInTroubleGetATable(t *testing.T) {
+	all := healthy(50)
+	stall(&all[42], 12, 8)
+	text := reportOf(all...).Text()
+	if strings.Count(text, "CLIENT") != 1 || !strings.Contains(text, "\nexchange \"job-43\"") || strings.Count(text, "\n  \"job-") != 49 {
+		t.Errorf("got\n%s", text)
+	}
+}
+
 // asTyped holds names that must show exactly as they are.
 var asTyped = []string{
 	`say "hi"`, `C:\jobs`, "می\u200cخواهم", "ශ්\u200dරී", "👩\u200d👩\u200d👧", "🏴\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f", "a\u00a0b",
