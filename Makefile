@@ -38,7 +38,7 @@ lint: ## Run gofmt, go vet and golangci-lint, on both modules
 
 python: .venv/installed ## Lint, type-check and test the Python client (needs openssl)
 	cd python && $(VENV)/ruff check $(PYTHON_SOURCES) && $(VENV)/ruff format --check $(PYTHON_SOURCES)
-	cd python && $(VENV)/mypy src benchmark.py ../examples/python-workers ../internal/testkit/compat/testdata
+	cd python && $(VENV)/mypy src benchmarks hatch_build.py ../examples/python-workers ../internal/testkit/compat/testdata
 	cd python && $(VENV)/pytest
 
 compat: .venv/installed ## Check that programs, clients and daemons of earlier releases still work
@@ -82,7 +82,7 @@ rules: ## Test the Prometheus rules (needs promtool)
 	promtool check rules deploy/prometheus/rules.yaml
 	promtool test rules deploy/prometheus/rules_test.yaml
 
-release: ## Build archives and checksums in dist/
+release: .venv/installed ## Build archives, Python wheels and checksums in dist/
 	rm -rf dist
 	@set -e; for platform in $(PLATFORMS); do \
 		name=shuffled_$(VERSION)_$$platform; echo dist/$$name.tar.gz; \
@@ -90,5 +90,6 @@ release: ## Build archives and checksums in dist/
 		cp -R README.md docs dist/$$name; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; \
 		rm -r dist/$$name; \
+		(cd python && SHUFFLED_WHEEL_PLATFORM=$$platform SHUFFLED_WHEEL_VERSION=$(VERSION) $(VENV)/hatchling build -t wheel -d ../dist); \
 	done
-	cd dist && shasum -a 256 *.tar.gz > SHA256SUMS
+	cd dist && shasum -a 256 *.tar.gz *.whl > SHA256SUMS

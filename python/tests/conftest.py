@@ -1,5 +1,6 @@
 import contextlib
 import itertools
+import os
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,12 @@ def binaries(tmp_path_factory):
         ["go", "build", "-buildvcs=false", "-o", directory, *packages], cwd=ROOT, check=True
     )
     return directory
+
+
+@pytest.fixture
+def on_path(binaries, monkeypatch):
+    """Let Daemon find the command, which an editable install does not carry."""
+    monkeypatch.setenv("PATH", str(binaries), prepend=os.pathsep)
 
 
 @pytest.fixture

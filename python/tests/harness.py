@@ -21,6 +21,12 @@ def vectors(path):
     return json.loads((ROOT / path).read_text(encoding="utf-8"))
 
 
+def snippets(path):
+    """Return each Python block of a page, with the text block that follows it, if any."""
+    page = (ROOT / path).read_text(encoding="utf-8")
+    return re.findall(r"```python\n(.*?)```\n(?:\n```text\n(.*?)```)?", page, re.DOTALL)
+
+
 def background(function, *args, **kwargs):
     """Call function in a thread that cannot keep a failed run from exiting."""
     future = Future()
@@ -40,6 +46,12 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.005)
+
+
+def is_running(pid):
+    """Report whether a process exists, and is more than a zombie that awaits its parent."""
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return state.stdout.strip()[:1] not in ("", "Z")
 
 
 class Daemon:

@@ -92,6 +92,14 @@ def test_send_command_feeds_python(binaries, daemon, spawn, consumer, tmp_path):
     assert send.wait() == 0
 
 
+def test_tuple_is_the_commands_composite_key(binaries, daemon, spawn, producer, consumer, tmp_path):
+    (tmp_path / "in.csv").write_text("id,name\n-7,é\n", encoding="utf-8")
+    flags = ["--exchange=x", "--consumers=1", "--key=csv:name", "--key=csv:id"]
+    spawn(binaries / "shuffled", "send", "--addr", daemon.addr, *flags, tmp_path / "in.csv")
+    producer("y").send(("é", -7), b"")
+    assert next(consumer()).key == next(consumer("y")).key
+
+
 def test_python_feeds_recv_command(binaries, daemon, spawn, producer):
     flags = ["--addr", daemon.addr, "--exchange=x", "--index=0", "--header"]
     recv = spawn(binaries / "shuffled", "recv", *flags, stdout=subprocess.PIPE)

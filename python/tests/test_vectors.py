@@ -1,9 +1,10 @@
 """Results recorded from Flink and Kafka."""
 
+import pyarrow as pa
 import pytest
 from harness import PATIENCE, background, vectors
 
-from shuffled import Event
+from shuffled import Event, consumer_of
 from shuffled._protocol.declaration import PARTITIONERS, Declaration
 from shuffled._protocol.valve import Valve
 
@@ -51,3 +52,16 @@ def test_keys_land_where_flink_or_kafka_puts_them(producer, consumer, key_type):
         p.send_batch((key, b"") for key in want)
     got = [(r.key, i) for i, read in enumerate(reads) for r in read.result(PATIENCE)]
     assert sorted(got) == sorted(want.items())
+
+
+@pytest.mark.parametrize("key_type", ["string", "int32", "int64", "bytes"])
+def test_consumer_of_and_tables_agree_with_flink_or_kafka(producer, consumer, key_type):
+    key_groups, want = destinations(key_type)
+    settings = {"key_type": key_type, "key_groups": key_groups}
+    assert {key: consumer_of(key, 7, **settings) for key in want} == want
+    table = pa.table({"k": list(want)})
+    reads = [background(list, consumer(index=i).arrow_batches()) for i in range(7)]
+    with producer(consumers=7, schema=table, key="k", **settings) as p:
+        p.send_table(table)
+    batches = [(batch, i) for i, read in enumerate(reads) for batch in read.result(PATIENCE)]
+    assert {key: i for batch, i in batches for key in batch["k"].to_pylist()} == want

@@ -1,4 +1,7 @@
-"""Send records to a shuffled daemon, and read them from it.
+"""Send records and tables to workers by key.
+
+run does a whole job on this machine. Producer and Consumer, or their asyncio twins, are the
+two ends of an exchange on a daemon, and Daemon starts a private one.
 
 Records from one producer to one consumer arrive in order. A producer keeps each record
 until its consumers have confirmed it, and both sides reconnect by themselves, so a cut
@@ -8,12 +11,14 @@ link or a restarted daemon loses nothing and repeats nothing.
 from ._async_consumer import AsyncConsumer
 from ._async_producer import AsyncProducer
 from ._consumer import Consumer
+from ._daemon import Daemon
 from ._errors import (
     CapacityError,
     ClosedError,
     ConfirmNeededError,
     ConflictError,
     ConsumerLostError,
+    DaemonError,
     Error,
     FencedError,
     InvalidError,
@@ -21,8 +26,11 @@ from ._errors import (
     TooLargeError,
     UnauthorizedError,
     UnavailableError,
+    WorkerError,
 )
 from ._events import Event
+from ._job import run
+from ._keys import consumer_of
 from ._producer import Producer
 from ._protocol.records import Record
 
@@ -35,6 +43,8 @@ __all__ = [
     "ConflictError",
     "Consumer",
     "ConsumerLostError",
+    "Daemon",
+    "DaemonError",
     "Error",
     "Event",
     "FencedError",
@@ -45,4 +55,7 @@ __all__ = [
     "TooLargeError",
     "UnauthorizedError",
     "UnavailableError",
+    "WorkerError",
+    "consumer_of",
+    "run",
 ]

@@ -9,6 +9,7 @@ from typing import TypeVar
 from ._base_consumer import BaseConsumer, Handler
 from ._protocol.reader import Pause
 from ._protocol.records import Record
+from ._tables import ArrowBatch
 from ._transport.monitor import deadline_after
 
 T = TypeVar("T")
@@ -61,6 +62,15 @@ class AsyncConsumer(BaseConsumer):
             if batch := await self.next_batch():
                 return batch
             raise StopAsyncIteration
+
+        return _Calls(next_)
+
+    def arrow_batches(self) -> AsyncIterator[ArrowBatch]:
+        """Yield this consumer's rows of what send_table sent, as pyarrow record batches."""
+        read = self._arrow_reader()
+
+        async def next_() -> ArrowBatch:
+            return read(await anext(self))
 
         return _Calls(next_)
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 from types import TracebackType
 
-from ._base_producer import BaseProducer, Steps
+from ._base_producer import BaseProducer, Gathered, Steps
 from ._protocol.position import Kind
 from ._protocol.records import Key, Value
+from ._tables import TableLike
 from ._transport.monitor import deadline_after
 
 
@@ -37,8 +38,10 @@ class AsyncProducer(BaseProducer):
     async def send(self, key: Key, value: Value, *, timeout: float | None = None) -> None:
         """Copy a record into the buffer, as Producer.send does."""
         record = self._encode(key, value)
-        if not self._offer((record,), len(record)):
+        if not self._outbox.offer((record,), len(record)):
             await self._run(self._put((record,), len(record)), timeout)
+        elif self._outbox.closed or not self._bell.rung:
+            self._announce(record)
 
     async def send_batch(self, records: Iterable[tuple[Key, Value]]) -> None:
         """Send (key, value) pairs, as Producer.send_batch does.
@@ -48,7 +51,18 @@ class AsyncProducer(BaseProducer):
         have been sent, and it can be passed again for the rest.
         """
         groups = self._gather(records)
-        await self._run(self._feed(groups, whole=not isinstance(records, Iterator)), None)
+        lazy = isinstance(records, Iterator)
+        await self._run(self._feed(([g] for g in groups) if lazy else [groups], lazy=lazy), None)
+
+    async def send_table(self, table: TableLike) -> None:
+        """Send a table's rows by key, as Producer.send_table does.
+
+        A table or frame waits for room once, and then enters the buffer whole. A batch reader
+        is read as there is room, and after a cancellation can be passed again for the rest.
+        """
+        tables, is_reader = self._split(table)
+        await self._run(self._admitted(), None)
+        await self._run(self._feed(map(self._gather, tables), lazy=is_reader), None)
 
     async def watermark(self, time: int, *, timeout: float | None = None) -> None:
         """Promise that later records have times after this one, in any unit."""
@@ -83,12 +97,16 @@ class AsyncProducer(BaseProducer):
         self._abort(reason)
         await self._monitor.join_async()
 
-    def _feed(self, groups: Iterator[tuple[list[bytes], int]], *, whole: bool) -> Steps:
-        """Send groups of records, never waiting while one is taken but not accepted."""
+    def _feed(self, parts: Iterable[Iterable[Gathered]], *, lazy: bool) -> Steps:
+        """Send each part whole, never waiting while one is taken but not accepted.
+
+        Unless they are lazy there is only one, and so no wait once it is accepted.
+        """
         yield from self._make_room(self._gather_bytes)
-        for records, size in groups:
-            self._offer(records, size, force=True)
-            if not whole:
+        for part in parts:
+            for records, size in part:
+                self._offer(records, size, force=True)
+            if lazy:
                 yield from self._make_room(self._gather_bytes)
 
     async def _run(self, steps: Steps, timeout: float | None) -> None:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import NoReturn
 
-from . import _checks
+from . import _checks, _tables
 from ._errors import ClosedError, Code, ConfirmNeededError, Error, InvalidError
 from ._events import Event
 from ._options import DEFAULT_ADDR, DEFAULT_BUFFER_BYTES, Compression, new_settings
@@ -17,12 +17,16 @@ from ._protocol.declaration import MAX_PARALLELISM
 from ._protocol.messages import Close
 from ._protocol.reader import Pause, Reader
 from ._protocol.records import Record
+from ._tables import ArrowBatch
 from ._transport import lifetime
 from ._transport.address import Address
 from ._transport.discovery import Discovery
 from ._transport.monitor import Monitor
 
 Handler = Callable[[], object]
+
+# While records are at hand, confirmations gather for this long, or until the link's next tick.
+_WAKE_SECONDS = 0.002
 
 
 class BaseConsumer:
@@ -67,6 +71,7 @@ class BaseConsumer:
         self._on_confirm_needed = on_confirm_needed
         self._reading = threading.Lock()
         self._busy = False
+        self._wake_due = 0.0
         self._session = ConsumerSession(settings, manual=bool(manual_confirm), now=time.monotonic())
         self._reader = Reader(self._session)
         self._monitor = Monitor(self._session)
@@ -81,6 +86,7 @@ class BaseConsumer:
         with self._exclusive():
             self._raise_if_failed()
             self._session.confirm()
+            self._monitor.wake_links()
 
     def waiting_for(self) -> str:
         """Say who is absent, such as "producer 1", for a person. Empty if nobody is."""
@@ -110,7 +116,11 @@ class BaseConsumer:
     def _step(self, *, one_by_one: bool) -> list[Record] | Handler | Pause:
         """Return records, a handler to call before the next step, WAIT or OVER."""
         with self._closing_on_error(), self._exclusive():
-            item = self._reader.step(one_by_one=one_by_one, now=time.monotonic())
+            now = time.monotonic()
+            item = self._reader.step(one_by_one=one_by_one, now=now)
+            if now >= self._wake_due or not self._session.has_more():
+                self._wake_due = now + _WAKE_SECONDS
+                self._monitor.wake_links()
         self._raise_if_failed()
         if isinstance(item, Event):
             return functools.partial(self._on_event, item)
@@ -119,6 +129,17 @@ class BaseConsumer:
         if self._on_confirm_needed is None:
             raise ConfirmNeededError("producers cannot go on until this consumer calls confirm()")
         return self._on_confirm_needed
+
+    def _arrow_reader(self) -> Callable[[Record], ArrowBatch]:
+        """Return a function that decodes a record. One that it cannot stays unconfirmed."""
+        with _tables.importing():
+            from ._tables import ipc
+
+        def read(record: Record) -> ArrowBatch:
+            with self._closing_on_error():
+                return ipc.read(record.value)
+
+        return read
 
     def _can_step(self) -> bool:
         return self._session.over or self._reader.is_ready(time.monotonic())
@@ -162,7 +183,6 @@ class BaseConsumer:
                 yield
             finally:
                 self._busy = False
-            self._monitor.wake_links()
 
     @contextlib.contextmanager
     def _closing_on_error(self, *harmless: type[BaseException]) -> Iterator[None]:

@@ -6,14 +6,15 @@ import ssl
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from . import _checks
+from . import _checks, _tables
 from ._errors import ClosedError, InvalidError
 from ._options import DEFAULT_ADDR, DEFAULT_BUFFER_BYTES, Compression, new_settings
 from ._protocol.declaration import (
     KEY_TYPES,
     MAX_PARALLELISM,
+    MAX_SCHEMA_BYTES,
     Declaration,
     KeyType,
     Partitioner,
@@ -25,13 +26,18 @@ from ._protocol.outbox import BATCH_OVERHEAD_BYTES, Control, Entry
 from ._protocol.position import NO_WATERMARK, Kind
 from ._protocol.producer_session import ProducerSession
 from ._protocol.records import Key, Partition, Value, encoder
+from ._tables import TableLike
 from ._transport import lifetime
 from ._transport.address import Address
 from ._transport.link_thread import LinkThread
 from ._transport.monitor import Monitor, Ready
 
+if TYPE_CHECKING:
+    from ._tables.splitter import Splitter
+
 # A call, as a generator that yields each condition that it has to wait for.
 Steps = Iterator[Ready]
+Gathered = tuple[list[bytes], int]  # encoded records, and their size
 
 
 class BaseProducer:
@@ -45,11 +51,12 @@ class BaseProducer:
         producers: int = 1,
         open: bool = False,
         partitioner: Partitioner | Partition = "hash",
-        key_type: KeyType = "string",
+        key_type: KeyType | None = None,
         key_groups: int = MAX_PARALLELISM,
         max_record_bytes: int = 1 << 20,
         unbounded: bool = False,
-        schema: str = "",
+        schema: str | TableLike = "",
+        key: str | Sequence[str] | None = None,
         addr: str = DEFAULT_ADDR,
         index: int = 0,
         replace: bool = False,
@@ -64,9 +71,12 @@ class BaseProducer:
     ) -> None:
         if open and producers != 1:
             raise InvalidError(f"an open exchange has no number of producers, but got {producers}")
+        self._splitter = _new_splitter(schema, key, key_type, partitioner)
+        if self._splitter:
+            schema, key_type = self._splitter.describe(), self._splitter.key_type
         declaration = Declaration(
             partitioner=partitioner_number(partitioner),
-            key_type=_checks.choice("key_type", key_type, KEY_TYPES),
+            key_type=_checks.choice("key_type", key_type or "string", KEY_TYPES),
             unbounded=bool(unbounded),
             producers=0 if open else _checks.integer("producers", producers, 1, MAX_PARALLELISM),
             consumers=_checks.integer("consumers", consumers, 1, MAX_PARALLELISM),
@@ -74,11 +84,12 @@ class BaseProducer:
             max_record_bytes=_checks.integer(
                 "max_record_bytes", max_record_bytes, 1, MAX_RECORD_BYTES
             ),
-            schema=_checks.text("schema", schema, 0, 64 << 10),
+            schema=_checks.text("schema", schema, 0, MAX_SCHEMA_BYTES),
         )
         declaration.check()
         if buffer_bytes is None:
-            buffer_bytes = min(max(DEFAULT_BUFFER_BYTES, consumers * (32 << 10)), 16 << 20)
+            per_consumer = 2 << 20 if self._splitter else 32 << 10
+            buffer_bytes = min(max(DEFAULT_BUFFER_BYTES, consumers * per_consumer), 16 << 20)
         settings = new_settings(
             exchange=exchange,
             index=_checks.integer("index", index, 0, (MAX_PARALLELISM if open else producers) - 1),
@@ -92,7 +103,7 @@ class BaseProducer:
             label=label,
         )
         address = Address.parse(addr)
-        self._open = open
+        self._declaration = declaration
         self._gather_bytes = min(MAX_BATCH_BYTES, settings.buffer_bytes)
         self._encode = encoder(declaration, partitioner if callable(partitioner) else None)
         self._aborted = False
@@ -117,17 +128,18 @@ class BaseProducer:
 
     def _offer(self, entries: Sequence[Entry], size: int, *, force: bool = False) -> bool:
         """Accept all of entries and return True, or none of them."""
-        outbox = self._outbox
-        if not outbox.offer(entries, size, force):
+        if not self._outbox.offer(entries, size, force):
             self._check_usable()
             return False
-        if outbox.closed:
-            with self._monitor.lock:
-                if self._session.error or outbox.is_late(entries[-1]):
-                    self._check_usable()
-        if not self._bell.rung:
-            self._monitor.wake_links()
+        self._announce(entries[-1])
         return True
+
+    def _announce(self, entry: Entry) -> None:
+        """Follow an entry into the outbox: raise if it was too late, and wake the link."""
+        with self._monitor.lock:
+            if self._outbox.closed and (self._session.error or self._outbox.is_late(entry)):
+                self._check_usable()
+            self._monitor.wake_links()
 
     def _put(self, entries: Sequence[Entry], size: int) -> Steps:
         while not self._offer(entries, size):
@@ -139,8 +151,8 @@ class BaseProducer:
             yield lambda: outbox.has_room(size) or outbox.closed
         self._check_usable()
 
-    def _gather(self, pairs: Iterable[tuple[Key, Value]]) -> Iterator[tuple[list[bytes], int]]:
-        """Yield pairs as records, about a batch at a time, with their size.
+    def _gather(self, pairs: Iterable[tuple[Key, Value]]) -> Iterator[Gathered]:
+        """Yield pairs as records, about a batch at a time.
 
         Every pair taken has been yielded by the time that the next is taken, or this raises.
         """
@@ -162,8 +174,20 @@ class BaseProducer:
         if records:
             yield records, size
 
+    def _split(self, table: TableLike) -> tuple[Iterator[Iterator[tuple[Key, Value]]], bool]:
+        if self._splitter is None:
+            raise InvalidError("to send tables, give the producer schema=table and key=COLUMN")
+        return self._splitter.split(table, self._declaration)
+
+    def _admitted(self) -> Steps:
+        """Wait until the daemon has compared this producer's declaration with the others'."""
+        link = self._session.link
+        if not link.welcomed:
+            yield lambda: link.welcomed
+        self._check_usable()
+
     def _control(self, kind: Kind, value: int = 0) -> Steps:
-        if self._open:
+        if not self._declaration.producers:
             raise InvalidError("an open exchange has no watermarks, idleness or barriers")
         while True:
             with self._monitor.lock:
@@ -221,6 +245,26 @@ class BaseProducer:
         return TimeoutError(
             f"waited {timeout:g} s for {self.waiting_for() or 'consumers to confirm'}"
         )
+
+
+def _new_splitter(
+    schema: str | TableLike,
+    key: str | Sequence[str] | None,
+    key_type: KeyType | None,
+    partitioner: Partitioner | Partition,
+) -> "Splitter | None":
+    """Return what cuts this producer's tables into records, if it sends tables."""
+    if isinstance(schema, str | bytes | None):
+        if key is not None:
+            raise InvalidError("key names a table's columns, so it needs schema=table")
+        return None
+    if callable(partitioner) or (key is None) == (partitioner == "hash"):
+        raise InvalidError(
+            "tables need either key=COLUMN, or the name of a partitioner other than 'hash'"
+        )
+    with _tables.importing():
+        from ._tables.splitter import Splitter
+    return Splitter(schema, key, key_type)
 
 
 def _abandon(monitor: Monitor, session: ProducerSession, name: str) -> None:

@@ -6,6 +6,7 @@ from types import TracebackType
 from ._base_consumer import BaseConsumer
 from ._protocol.reader import Pause
 from ._protocol.records import Record
+from ._tables import ArrowBatch
 from ._transport.monitor import deadline_after
 
 
@@ -77,6 +78,13 @@ class Consumer(BaseConsumer):
     def batches(self) -> Iterator[list[Record]]:
         """Yield what next_batch returns, until the end of input. It is the fastest way to read."""
         return iter(self.next_batch, [])
+
+    def arrow_batches(self) -> Iterator[ArrowBatch]:
+        """Yield this consumer's rows of what send_table sent, as pyarrow record batches.
+
+        Each is one record, and is confirmed as one.
+        """
+        return map(self._arrow_reader(), self)
 
     def schema(self, *, timeout: float | None = None) -> str:
         """Return the exchange's schema, waiting for a producer to declare it."""

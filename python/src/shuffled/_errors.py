@@ -51,6 +51,14 @@ class ConfirmNeededError(Error):
     """Producers cannot go on until the application confirms. The consumer is unharmed."""
 
 
+class DaemonError(Error):
+    """The shuffled command is missing, or a private daemon did not start or did not last."""
+
+
+class WorkerError(Error):
+    """A worker process died, or its exception could not be passed on as it was."""
+
+
 class LinkError(ConnectionError):
     """The connection is of no more use, but a new one may be."""
 

@@ -6,6 +6,7 @@ from types import TracebackType
 from ._base_producer import BaseProducer, Steps
 from ._protocol.position import Kind
 from ._protocol.records import Key, Value
+from ._tables import TableLike
 from ._transport.monitor import deadline_after
 
 
@@ -14,7 +15,7 @@ class Producer(BaseProducer):
 
     It connects in the background, so a daemon's refusal comes from a later call. Leaving a
     with block closes it, or aborts it if the block raised. Every producer of an exchange
-    must give the same values for consumers through schema. One that is dropped, or still open
+    must give the same values for consumers through key. One that is dropped, or still open
     when the program exits, aborts with a RuntimeWarning.
 
     A method's timeout is in seconds. When that passes it raises TimeoutError; None waits
@@ -27,11 +28,14 @@ class Producer(BaseProducer):
         open: Declare no number of producers: they come and go, and input never ends.
         partitioner: What picks each record's consumer: a name, or a function of the key
             and the number of consumers that returns an index.
-        key_type: What keys are, and how they are hashed.
+        key_type: What keys are, and how they are hashed. The default is "string", or what
+            suits a table's key.
         key_groups: Flink's max parallelism.
         max_record_bytes: The limit on a key plus its value, up to 64 MiB.
         unbounded: Let the exchange borrow all the memory that the daemon can lend.
-        schema: Any text up to 64 KiB, such as a CSV header, for Consumer.schema.
+        schema: Any text up to 64 KiB, such as a CSV header, for Consumer.schema. For
+            send_table, an Arrow schema or a table that has it.
+        key: For send_table, the name of the key column, or a list of several.
         addr: The daemon's host:port or unix:PATH.
         index: This producer's place among the producers, from 0.
         replace: Take index over from an earlier producer that did not finish.
@@ -44,7 +48,7 @@ class Producer(BaseProducer):
             is a third of grace, from 2 to 10.
         grace: The seconds to wait for a daemon or a lost consumer, and to be waited for.
         buffer_bytes: The limit on unconfirmed records; a larger record passes alone. The
-            default is 2 MiB, or 32 KiB per consumer up to 16 MiB.
+            default is 32 KiB per consumer, or 2 MiB for tables, from 2 to 16 MiB.
         label: A name for errors and status. The default is the host name and process id.
     """
 
@@ -65,12 +69,15 @@ class Producer(BaseProducer):
     def send(self, key: Key, value: Value, *, timeout: float | None = None) -> None:
         """Copy a record into the buffer, from where it leaves as soon as the link is free.
 
-        The key is a str, int or bytes according to key_type, or None for no key. This waits
-        only while the buffer is full. If it raises an Exception, the record was not sent.
+        The key is a str, int or bytes according to key_type, a tuple for a composite key, or
+        None for no key. This waits only while the buffer is full. If it raises an Exception,
+        the record was not sent.
         """
         record = self._encode(key, value)
-        if not self._offer((record,), len(record)):
+        if not self._outbox.offer((record,), len(record)):
             self._run(self._put((record,), len(record)), timeout)
+        elif self._outbox.closed or not self._bell.rung:
+            self._announce(record)
 
     def send_batch(self, records: Iterable[tuple[Key, Value]]) -> None:
         """Send (key, value) pairs. It is the fastest way to send records.
@@ -80,6 +87,18 @@ class Producer(BaseProducer):
         """
         for gathered, size in self._gather(records):
             self._run(self._put(gathered, size), None)
+
+    def send_table(self, table: TableLike) -> None:
+        """Send each row of a table to the consumer of its key, for Consumer.arrow_batches.
+
+        The table may be a pyarrow table, batch or batch reader, or a pandas or Polars frame,
+        of any size. Columns that differ from the producer's schema, or from another
+        producer's, raise ConflictError before anything is sent.
+        """
+        tables, _ = self._split(table)
+        self._run(self._admitted(), None)
+        for records in tables:
+            self.send_batch(records)
 
     def watermark(self, time: int, *, timeout: float | None = None) -> None:
         """Promise that later records have times after this one, in any unit."""

@@ -15,6 +15,7 @@ PARTITIONERS: tuple[str, ...] = (*get_args(Partitioner), "custom")
 KEY_TYPES: tuple[str, ...] = get_args(KeyType)
 
 MAX_PARALLELISM = 32768
+MAX_SCHEMA_BYTES = 64 << 10
 
 _LAYOUT = "<BBBHHHI"
 _POINTWISE = (PARTITIONERS.index("forward"), PARTITIONERS.index("rescale"))
@@ -68,7 +69,7 @@ class Declaration(NamedTuple):
     def difference(self, other: "Declaration") -> str:
         """Name the fields that differ, with both values."""
         return ", ".join(
-            f"{name} {mine!r:.80} against {theirs!r:.80}"
+            f"{name} {_contrast(mine, theirs)}"
             for name, mine, theirs in zip(self._fields, self, other, strict=True)
             if mine != theirs
         )
@@ -86,6 +87,15 @@ class Declaration(NamedTuple):
     def producers_of(self, consumer: int) -> list[int]:
         """Return the producers wired to a consumer."""
         return [i for i in range(self.producers) if consumer in self.consumers_of(i)]
+
+
+def _contrast(mine: object, theirs: object) -> str:
+    """Show two values, and of long schemas the part where they begin to differ."""
+    if isinstance(mine, bytes) and isinstance(theirs, bytes):
+        same = next((i for i, (a, b) in enumerate(zip(mine, theirs, strict=False)) if a != b), None)
+        start = max((min(len(mine), len(theirs)) if same is None else same) - 60, 0)
+        mine, theirs = (s[start : start + 160].decode(errors="replace") for s in (mine, theirs))
+    return f"{mine!r} against {theirs!r}"
 
 
 def partitioner_number(partitioner: str | Callable[..., int]) -> int:

@@ -46,7 +46,7 @@ class Outbox:
         self._first = 0
         self._idle = False
 
-    def offer(self, entries: Sequence[Entry], size: int, force: bool) -> bool:
+    def offer(self, entries: Sequence[Entry], size: int, force: bool = False) -> bool:
         """Queue entries if the outbox is open, and has room or is forced. It needs no lock.
 
         Should it be closed when this returns True, ask is_late about the last entry.

@@ -2,7 +2,7 @@
 
 import math
 
-from .._errors import ClosedError, Code, ConsumerLostError, Error, UnavailableError
+from .._errors import ClosedError, Code, ConflictError, ConsumerLostError, Error, UnavailableError
 from .declaration import Declaration
 from .frames import Fields, Type, frame, numbers, pack_set
 from .link import Link
@@ -130,6 +130,11 @@ class ProducerSession(Session[Link]):
     def on_close(self, link: Link, close: Close) -> None:
         if close.code == Code.FINISHED:
             self._succeed()
+        elif close.code == Code.CONFLICT and "schema" in close.message and not close.retry:
+            # The daemon quotes only the start of a long schema, which may not be where it differs.
+            schema = self._declaration.schema.decode(errors="replace")
+            whole = f". This producer's whole schema is {schema!r}" if len(schema) > 200 else ""
+            raise ConflictError(f"daemon {link.name}: {close.message}{whole}")
 
     def _succeed(self) -> None:
         if not self.outbox.ended or self._sent < self.outbox.sealed:

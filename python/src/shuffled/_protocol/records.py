@@ -12,7 +12,7 @@ from .declaration import KEY_TYPES, Declaration
 from .messages import Fragment
 
 Value = bytes | bytearray | memoryview
-Key = str | int | Value | None
+Key = str | int | Value | tuple[str | int | Value | None, ...] | None
 Partition = Callable[[Any, int], int]
 
 _INTEGER_BYTES = {"int32": 4, "int64": 8}
@@ -46,8 +46,10 @@ def encoder(declaration: Declaration, partition: Partition | None) -> Callable[[
     encode_key = key_encoder(KEY_TYPES[declaration.key_type], required=declaration.is_hashed())
     limit, consumers = declaration.max_record_bytes, declaration.consumers
 
+    strings = KEY_TYPES[declaration.key_type] == "string"
+
     def encode(key: Key, value: Value) -> bytes:
-        raw = encode_key(key)
+        raw = key.encode() if strings and type(key) is str and key.isascii() else encode_key(key)
         if type(value) is not bytes:
             value = _copy("a value", value)
         k, v = len(raw), len(value)
@@ -79,6 +81,9 @@ def decode(fragment: Fragment, key_type: int, producer: int, redelivered: bool) 
             v = body[at + 1]
             if k | v < 0x80:
                 at += 2
+            elif k | body[at + 2] < 0x80:  # the value's length has two bytes
+                v += (body[at + 2] - 1) << 7
+                at += 3
             else:
                 k, at = _read_varint(body, at)
                 v, at = _read_varint(body, at)
@@ -105,6 +110,8 @@ def key_encoder(key_type: str, *, required: bool) -> Callable[[Key], bytes]:
             return key.encode("utf-8", "surrogateescape")
         if key is None:
             return b""
+        if isinstance(key, tuple):
+            return _composite(key)
         raise TypeError(f"{name} must be a str, not {type(key).__name__}")
 
     def integer(key: Key) -> bytes:
@@ -115,9 +122,28 @@ def key_encoder(key_type: str, *, required: bool) -> Callable[[Key], bytes]:
     def binary(key: Key) -> bytes:
         if type(key) is bytes:
             return key
+        if isinstance(key, tuple):
+            return _composite(key)
         return b"" if key is None else _copy(name, key)
 
     return (string, integer, integer, binary)[KEY_TYPES.index(key_type)]
+
+
+def _composite(key: tuple[Any, ...]) -> bytes:
+    """Return each part after its length, as the command does for several keys."""
+    parts = []
+    for part in key:
+        if isinstance(part, str):
+            parts.append(part.encode("utf-8", "surrogateescape"))
+        elif part is None or isinstance(part, Value):
+            parts.append(bytes(part or b""))
+        elif hasattr(part, "__index__"):
+            parts.append(b"%d" % part)
+        else:
+            raise TypeError(
+                f"a key's part must be a str, an int, bytes or None, not {type(part).__name__}"
+            )
+    return b"".join(b"%d:%s" % (len(part), part) for part in parts)
 
 
 def _decode_keys(keys: list[bytes], key_type: str) -> Iterable[Key]:

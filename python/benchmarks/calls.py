@@ -2,7 +2,7 @@
 
 Each direction runs against a Go command at the other end, through a daemon of its own:
 
-    go build ./cmd/shuffled && python python/benchmark.py ./shuffled
+    go build ./cmd/shuffled && python python/benchmarks/calls.py ./shuffled
 """
 
 import argparse

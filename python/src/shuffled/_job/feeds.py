@@ -1,0 +1,150 @@
+"""How a job's data enters the exchange, and how a worker's share leaves it."""
+
+import functools
+import operator
+import pickle
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, count, islice
+from typing import Any
+
+from .. import _tables
+from .._consumer import Consumer
+from .._errors import InvalidError, TooLargeError
+from .._keys import consumer_of
+from .._producer import Producer
+from .._protocol.frames import MAX_RECORD_BYTES
+from .._tables import TableLike
+
+JobKey = str | int | Sequence[str | int] | Callable[[Any], Any]
+
+_CACHED_KEYS = 1 << 16
+_GROUP_BYTES = 48 << 10  # what to aim for in one pickle
+_MAX_GROUP_RECORDS = 1024
+_MAX_PICKLE_BYTES = MAX_RECORD_BYTES - 16  # which leaves room for the key
+
+
+class RecordFeed:
+    """Python objects, pickled in lists. Only a private daemon ever carries them."""
+
+    def __init__(self, records: Iterable[Any], key: JobKey) -> None:
+        self.settings: dict[str, Any] = {}
+        self.open_share: Callable[[Consumer], Any] = _unpickle
+        self._records = records
+        self._key = _key_function(key)
+
+    def send(self, producer: Producer, workers: int) -> None:
+        """Send all the records."""
+        # Keys may be of mixed types, so on the wire one string stands for each worker's.
+        stand_ins = _stand_ins(workers)
+
+        @functools.lru_cache(_CACHED_KEYS, typed=True)
+        def route(key: Any) -> str:
+            return stand_ins[consumer_of(key, workers)]
+
+        if isinstance(self._records, list | tuple):
+            self._send_groups(producer, self._records, workers, route)
+            return
+        # An iterator may pause, or yield one object again with new contents: hold nothing back.
+        key = self._key
+        for record in self._records:
+            _send(producer, route(key(record)), [record])
+
+    def _send_groups(
+        self,
+        producer: Producer,
+        records: Sequence[Any],
+        workers: int,
+        route: Callable[[Any], str],
+    ) -> None:
+        at, step = 0, workers
+        while chunk := records[at : at + step]:
+            at += step
+            groups: defaultdict[str, list[Any]] = defaultdict(list)
+            for record, stand_in in zip(chunk, map(route, map(self._key, chunk)), strict=True):
+                groups[stand_in].append(record)
+            size = sum(_send(producer, *group) for group in groups.items())
+            group_records = min(_GROUP_BYTES * len(chunk) // size, _MAX_GROUP_RECORDS)
+            step = workers * max(group_records, 1)
+
+
+class TableFeed:
+    """Tables, as Arrow batches."""
+
+    def __init__(self, first: TableLike, rest: Iterable[TableLike], key: JobKey) -> None:
+        with _tables.importing():
+            from .._tables import schemas
+            from .._tables.keys import KeyColumns
+        first = schemas.open_table(first)
+        schema = schemas.schema_of(first)
+        KeyColumns(schema, key, None)  # so that a bad key is refused before any process starts
+        self.settings: dict[str, Any] = {"schema": schema, "key": key}
+        self.open_share: Callable[[Consumer], Any] = functools.partial(_read_batches, schema)
+        self._tables = chain([first], rest)
+
+    def send(self, producer: Producer, workers: int) -> None:
+        """Send all the tables."""
+        for table in self._tables:
+            producer.send_table(table)
+
+
+def open_feed(data: Iterable[Any] | TableLike, key: JobKey) -> RecordFeed | TableFeed:
+    """Return the feed that suits data, which takes a look at its first item."""
+    if _tables.is_table(data):
+        return TableFeed(data, (), key)
+    items = iter(data)
+    head = list(islice(items, 1))
+    if head and _tables.is_table(head[0]):
+        return TableFeed(head[0], items, key)
+    return RecordFeed(data if isinstance(data, list | tuple) else chain(head, items), key)
+
+
+def _key_function(key: JobKey) -> Callable[[Any], Any]:
+    if callable(key):
+        return key
+    fields = list(key) if isinstance(key, list | tuple) else [key]
+    if not fields:
+        raise InvalidError("key is empty; it needs at least one field")
+    get = operator.itemgetter(*fields)
+
+    def lookup(record: Any) -> Any:
+        try:
+            return get(record)
+        except (LookupError, TypeError) as error:
+            raise InvalidError(f"the record {record!r:.200} has no key {key!r}") from error
+
+    return lookup
+
+
+def _stand_ins(workers: int) -> dict[int, str]:
+    """Return a key for each worker."""
+    found: dict[int, str] = {}
+    candidates = map(str, count())
+    while len(found) < workers:
+        key = next(candidates)
+        found.setdefault(consumer_of(key, workers), key)
+    return found
+
+
+def _send(producer: Producer, key: str, records: list[Any]) -> int:
+    """Send records in as few pickles as fit, and return their size."""
+    value = pickle.dumps(records, pickle.HIGHEST_PROTOCOL)
+    if len(value) <= _MAX_PICKLE_BYTES:
+        producer.send(key, value)
+        return len(value)
+    if len(records) == 1:
+        raise TooLargeError(
+            f"a record's pickle has {len(value)} bytes; the limit is {_MAX_PICKLE_BYTES}: split it"
+        )
+    return sum(_send(producer, key, [record]) for record in records)
+
+
+def _unpickle(consumer: Consumer) -> Iterator[Any]:
+    values = map(operator.attrgetter("value"), chain.from_iterable(consumer.batches()))
+    return chain.from_iterable(map(pickle.loads, values))
+
+
+def _read_batches(schema: Any, consumer: Consumer) -> Any:
+    import pyarrow as pa
+
+    return pa.RecordBatchReader.from_batches(schema, consumer.arrow_batches())

@@ -1,0 +1,80 @@
+"""What a worker process does, and what it reports."""
+
+import gc
+import multiprocessing
+import os
+import pickle
+import signal
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+from .._consumer import Consumer
+from .._errors import WorkerError
+
+
+class Task(NamedTuple):
+    """What every worker of a job is given."""
+
+    function: Callable[[Any], Any]
+    exchange: str
+    link: dict[str, Any]  # the consumer's settings
+    open_share: Callable[[Consumer], Any]
+
+
+class Failure(NamedTuple):
+    """A worker's exception."""
+
+    traceback: str
+    pickled: bytes  # empty if it cannot be
+
+    def error(self, index: int) -> BaseException:
+        """Return the exception, caused by one that shows where the worker was."""
+        cause = WorkerError(f"worker {index} failed:\n\n{self.traceback}")
+        try:
+            error: BaseException = pickle.loads(self.pickled)
+        except Exception:
+            return cause
+        error.__cause__ = cause
+        return error
+
+
+def work(task: Task, index: int, pipe: Connection) -> None:
+    """Run the function over one share, and send its result or a Failure."""
+    # Ctrl-C reaches the parent too, which stops its workers with SIGTERM. A handler, unlike
+    # SIG_IGN, is not passed on to the programs that the function starts.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    gc.freeze()  # or each full collection would walk, and so copy, all that a fork inherited
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    try:
+        pipe.send(_result(task, index))
+    except BaseException as error:
+        pipe.send(_failure(error))
+
+
+def _result(task: Task, index: int) -> Any:
+    consumer = Consumer(task.exchange, index=index, **task.link)
+    result = task.function(task.open_share(consumer))
+    if isinstance(result, Iterator):  # which could not be read once this process is gone
+        result = list(result)
+    for _ in consumer.batches():
+        pass
+    return result
+
+
+def _failure(error: BaseException) -> Failure:
+    text = "".join(traceback.format_exception(error)).rstrip()
+    try:
+        # SystemExit and its kind would end the caller as if that were its own wish.
+        return Failure(text, pickle.dumps(error) if isinstance(error, Exception) else b"")
+    except Exception:
+        return Failure(text, b"")
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,30 @@
+"""Tables as records: each holds some rows for one consumer, as a whole Arrow IPC stream.
+
+The modules here need pyarrow and NumPy, so the rest of the package imports them only on use.
+"""
+
+import contextlib
+import sys
+from typing import Any, TypeAlias
+
+from .. import _checks
+
+# A pyarrow table, batch or batch reader, a pandas or Polars frame, or any other Arrow stream.
+TableLike: TypeAlias = Any
+# A pyarrow.RecordBatch. Naming it would make type checkers need pyarrow, which has no types.
+ArrowBatch: TypeAlias = Any
+
+
+def is_table(data: object) -> bool:
+    """Report whether data is table-like, without importing anything."""
+    return hasattr(data, "__arrow_c_stream__") or is_frame_of("pandas", data)
+
+
+def is_frame_of(library: str, data: object) -> bool:
+    """Report whether data is a library's DataFrame, without importing the library."""
+    return isinstance(data, getattr(sys.modules.get(library), "DataFrame", ()))
+
+
+def importing() -> contextlib.AbstractContextManager[None]:
+    """Guard the import of a module of this package."""
+    return _checks.extra("tables", "sending or reading tables")

@@ -1,0 +1,91 @@
+"""A table's key columns, as the keys that its rows would have if sent one by one."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .._errors import InvalidError
+from .._protocol.declaration import KeyType
+
+_BINARY = pa.large_binary()
+
+
+class KeyColumns:
+    """The columns that make the key, checked against a schema."""
+
+    def __init__(self, schema: pa.Schema, key: Any, key_type: KeyType | None) -> None:
+        self.names: list[str] = list(key) if isinstance(key, list | tuple) else [key]
+        if not self.names:
+            raise InvalidError("key is empty; it needs the name of at least one column")
+        natural = [_key_type_of(schema, name) for name in self.names]
+        default: KeyType = natural[0] if len(natural) == 1 else "string"
+        self.key_type = key_type or default
+        if _is_integer(self.key_type) != _is_integer(default):
+            raise TypeError(
+                f"the key {key!r} cannot have key_type={key_type!r}: leave key_type out, "
+                f"and it will be {default!r}"
+            )
+
+    def read(self, batch: pa.RecordBatch) -> pa.Array:
+        """Return each row's key, as an integer or as large_binary. A null is 0, or empty."""
+        columns = [_values(batch.column(name)) for name in self.names]
+        if _is_integer(self.key_type):
+            try:
+                return columns[0].cast(self.key_type).fill_null(0)
+            except pa.ArrowInvalid as error:
+                raise InvalidError(
+                    f"key column {self.names[0]!r} does not fit key_type={self.key_type!r}: {error}"
+                ) from None
+        parts = [_as_bytes(column) for column in columns]
+        if len(parts) == 1:
+            return parts[0]
+        colon, nothing = pa.scalar(b":", _BINARY), pa.scalar(b"", _BINARY)
+        pieces = [x for part in parts for x in (_as_bytes(pc.binary_length(part)), colon, part)]
+        return pc.binary_join_element_wise(*pieces, nothing)
+
+
+def _key_type_of(schema: pa.Schema, name: object) -> KeyType:
+    if not isinstance(name, str):
+        raise TypeError(f"a table's key must be a column's name or a list of them, not {name!r}")
+    if name not in schema.names:
+        raise InvalidError(f"the table has no key column {name!r}; its columns are {schema.names}")
+    types, type_ = pa.types, schema.field(name).type
+    if types.is_dictionary(type_):
+        type_ = type_.value_type
+    if types.is_string(type_) or types.is_large_string(type_) or types.is_null(type_):
+        return "string"
+    if types.is_binary(type_) or types.is_large_binary(type_) or types.is_fixed_size_binary(type_):
+        return "bytes"
+    if types.is_integer(type_) or types.is_boolean(type_) or _is_time(type_):
+        return "int64"
+    hint = " (pandas makes floats of integers with gaps; astype('Int64') undoes that)"
+    raise TypeError(
+        f"key column {name!r} is of type {type_}, which cannot be a key: convert it to strings, "
+        f"integers, bytes, booleans or times{hint if types.is_floating(type_) else ''}"
+    )
+
+
+def _values(column: pa.Array) -> pa.Array:
+    """Return a column's strings, bytes or integers."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary_decode()
+    if pa.types.is_boolean(column.type):
+        return column.cast(pa.int8())
+    if _is_time(column.type) or pa.types.is_uint64(column.type):
+        return column.view(f"int{column.type.bit_width}")
+    return column
+
+
+def _as_bytes(column: pa.Array) -> pa.Array:
+    if pa.types.is_integer(column.type):
+        column = column.cast(pa.large_string())
+    return column.cast(_BINARY).fill_null(b"")
+
+
+def _is_time(type_: pa.DataType) -> bool:
+    return bool(pa.types.is_temporal(type_) and not pa.types.is_interval(type_))
+
+
+def _is_integer(key_type: str) -> bool:
+    return key_type in ("int32", "int64")

@@ -1,0 +1,100 @@
+"""Turns any library's table into Arrow tables of one declared schema."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from .._errors import ConflictError, InvalidError
+from . import TableLike, is_frame_of, is_table
+
+# The parts of a type's name that say how it is laid out, and not what its values are.
+_LAYOUT = re.compile(r"large_|indices=\w+")
+
+
+def open_table(data: TableLike) -> pa.Table | pa.RecordBatchReader:
+    """Return data as a table if all of it is at hand, and otherwise as a reader."""
+    if isinstance(data, pa.Table | pa.RecordBatchReader):
+        return data
+    if is_frame_of("pandas", data):
+        # A named index is data. An unnamed one is row numbers, which mean nothing in a share.
+        named = [n for n in data.index.names if n is not None and n not in data.columns]
+        return pa.Table.from_pandas(
+            data.reset_index(named) if named else data, preserve_index=False
+        )
+    if is_frame_of("polars", data):
+        return data.to_arrow()
+    if isinstance(data, pa.RecordBatch):
+        return pa.Table.from_batches([data])
+    if is_table(data):
+        return pa.RecordBatchReader.from_stream(data)
+    raise TypeError(
+        "a table must be a pyarrow table, batch or batch reader, or a pandas or Polars frame, "
+        f"not {type(data).__name__}"
+    )
+
+
+def schema_of(source: TableLike) -> pa.Schema:
+    """Return the schema that consumers get, given a schema or a table."""
+    is_schema = hasattr(source, "__arrow_c_schema__") and not is_table(source)
+    given = pa.schema(source) if is_schema else open_table(source).schema
+    if repeated := [name for name, count in Counter(given.names).items() if count > 1]:
+        raise InvalidError(f"the table has more than one column named {repeated[0]!r}: rename one")
+    fields = [field.with_type(_plain(field.type)).with_nullable(True) for field in given]
+    for field in fields:
+        try:
+            pa.nulls(1, field.type).take([0])
+        except pa.ArrowNotImplementedError:
+            raise TypeError(
+                f"column {field.name!r} is of type {field.type}, whose rows pyarrow cannot select: "
+                "convert it"
+            ) from None
+    return pa.schema(fields, given.metadata)
+
+
+def describe(schema: pa.Schema) -> str:
+    """Return text that is equal for equal schemas, whatever their metadata."""
+    return ", ".join(f"{field.name}: {field.type}" for field in schema)
+
+
+def conform(source: pa.Table | pa.RecordBatchReader, schema: pa.Schema) -> Iterator[pa.Table]:
+    """Check that source has the schema's columns, and return its tables, to be read lazily."""
+    _check_columns(source.schema, schema)
+    tables = [source] if isinstance(source, pa.Table) else map(pa.table, source)
+    return (table.select(schema.names).cast(schema) for table in tables)
+
+
+def _check_columns(given: pa.Schema, declared: pa.Schema) -> None:
+    problems = [f"column {n!r} is missing" for n in declared.names if n not in given.names]
+    extra = Counter(given.names) - Counter(declared.names)
+    problems += [f"column {name!r} is extra" for name in extra]
+    for field in given:
+        if field.name in declared.names and not pa.types.is_null(field.type):
+            want = declared.field(field.name).type
+            if _LAYOUT.sub("", str(_plain(field.type))) != _LAYOUT.sub("", str(want)):
+                problems.append(f"column {field.name!r} is {field.type}, not {want}")
+    if problems:
+        raise ConflictError(f"the table differs from the producer's schema: {'; '.join(problems)}")
+
+
+def _plain(type_: pa.DataType) -> pa.DataType:
+    """Return a type without views, which share their buffers, or names for lists' items."""
+    types = pa.types
+    if types.is_string_view(type_):
+        return pa.large_string()
+    if types.is_binary_view(type_):
+        return pa.large_binary()
+    if types.is_dictionary(type_):
+        return pa.dictionary(type_.index_type, _plain(type_.value_type), type_.ordered)
+    if types.is_struct(type_):
+        return pa.struct([field.with_type(_plain(field.type)) for field in type_])
+    if types.is_map(type_):
+        return pa.map_(_plain(type_.key_type), _plain(type_.item_type), type_.keys_sorted)
+    if types.is_list(type_):
+        return pa.list_(_plain(type_.value_type))
+    if types.is_large_list(type_):
+        return pa.large_list(_plain(type_.value_type))
+    if types.is_fixed_size_list(type_):
+        return pa.list_(_plain(type_.value_type), type_.list_size)
+    return type_

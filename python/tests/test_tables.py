@@ -1,0 +1,269 @@
+"""Tables, from each library and with each kind of column."""
+
+import asyncio
+import datetime
+import decimal
+import random
+import sys
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from harness import PATIENCE, background, until
+
+from shuffled import (
+    AsyncConsumer,
+    AsyncProducer,
+    ConflictError,
+    InvalidError,
+    TooLargeError,
+    consumer_of,
+)
+
+CONSUMERS = 3
+ROWS = 600
+PLAIN = pa.table({"n": range(ROWS), "k": [f"é{n % 41}" if n % 9 else None for n in range(ROWS)]})
+
+
+@pytest.fixture
+def shuffle(producer, consumer):
+    """Send tables, and return the batches that each consumer got."""
+
+    def run(*tables, **settings):
+        consumers = [consumer(index=i) for i in range(CONSUMERS)]
+        reads = [background(list, c.arrow_batches()) for c in consumers]
+        with producer(consumers=CONSUMERS, schema=tables[0], **settings) as p:
+            for table in tables:
+                p.send_table(table)
+        return [read.result(PATIENCE) for read in reads]
+
+    return run
+
+
+def rows_of(shares):
+    return [[row for batch in share for row in batch.to_pylist()] for share in shares]
+
+
+def one_by_one(rows, key):
+    return [[r for r in rows if consumer_of(key(r), CONSUMERS) == i] for i in range(CONSUMERS)]
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda t: t,
+        lambda t: t.to_batches()[0],
+        lambda t: t.to_reader(7),
+        lambda t: pa.Table.from_batches([t.to_batches()[0][:0], *t.to_batches(7)]),
+        lambda t: t.to_pandas(),
+        lambda t: t.to_pandas().set_index("k"),
+        lambda t: t.to_pandas().set_axis([str(n) for n in range(ROWS)]),
+        lambda t: t.to_pandas().astype({"k": "category"}),
+        pl.from_arrow,
+        lambda t: pl.from_arrow(t).cast({"k": pl.Categorical}),
+        lambda t: pa.table(pl.from_arrow(t)),
+    ],
+)
+def test_any_librarys_rows_reach_their_keys_consumer_in_order(shuffle, convert):
+    got = rows_of(shuffle(convert(PLAIN), key="k"))
+    assert got == one_by_one(PLAIN.to_pylist(), lambda row: row["k"])
+
+
+def random_keys():
+    rng = random.Random(0)
+
+    def text():
+        return "".join(rng.choices("ab\0é€😀", k=rng.randrange(12)))
+
+    def numbers(bits):
+        return [rng.randrange(-(1 << bits - 1), 1 << bits - 1) for _ in range(200)]
+
+    texts, blobs = [text() for _ in range(200)], [rng.randbytes(n % 13) for n in range(200)]
+    return {
+        pa.string(): texts,
+        pa.string_view(): texts,
+        pa.dictionary(pa.int16(), pa.string()): texts,
+        pa.binary(): blobs,
+        pa.binary(2): [rng.randbytes(2) for _ in range(200)],
+        pa.int8(): numbers(8),
+        pa.int32(): numbers(32),
+        pa.int64(): numbers(64),
+        pa.uint32(): [abs(n) for n in numbers(32)],
+        pa.bool_(): [True, False],
+        pa.date32(): numbers(16),
+        pa.timestamp("ms", "UTC"): numbers(40),
+        pa.null(): [],
+    }
+
+
+@pytest.mark.parametrize("composite", [False, True])
+@pytest.mark.parametrize(("type_", "keys"), random_keys().items(), ids=lambda x: str(x)[:20])
+def test_key_column_routes_as_its_rows_would(shuffle, producer, consumer, type_, keys, composite):
+    keys = [*keys, None]
+    table = pa.table({"k": pa.array([None, *keys], type_)[1:], "n": range(len(keys))})
+    got = shuffle(table, key=["k", "n"] if composite else "k")
+    if composite:
+        keys, key_type = list(zip(keys, range(len(keys)), strict=True)), "string"
+    else:
+        key_type = {bytes: "bytes", int: "int64", bool: "int64"}.get(type(keys[0]), "string")
+        keys[-1] = 0 if key_type == "int64" else None
+    reads = [background(list, consumer("rows", index=i)) for i in range(CONSUMERS)]
+    with producer("rows", consumers=CONSUMERS, key_type=key_type) as p:
+        p.send_batch((key, b"%d" % n) for n, key in enumerate(keys))
+    want = [[int(r.value) for r in read.result(PATIENCE)] for read in reads]
+    assert [[n for batch in share for n in batch["n"].to_pylist()] for share in got] == want
+    assert all(consumer_of(keys[n], CONSUMERS, key_type=key_type) == 0 for n in want[0])
+
+
+def test_nested_columns_and_large_dictionaries_cross_small_records(shuffle):
+    words = pa.array([f"{n:0100}" if n % 7 else None for n in range(ROWS)]).dictionary_encode()
+    offsets = pa.array(range(ROWS + 1), pa.int32())
+    nulls = pa.array([n % 5 == 0 for n in range(ROWS)])
+    table = pa.table(
+        {
+            "k": PLAIN["k"],
+            "word": words,
+            "list": pa.ListArray.from_arrays(offsets, words, mask=nulls),
+            "struct": pa.StructArray.from_arrays([words, nulls], ["word", "flag"], mask=nulls),
+            "map": pa.MapArray.from_arrays(offsets, pa.array(range(ROWS)), words),
+            "pair": pa.FixedSizeListArray.from_arrays(words, 1),
+            "deep": [[{"a": [n, None]}] * (n % 3) for n in range(ROWS)],
+            "money": [decimal.Decimal(n) / 4 for n in range(ROWS)],
+            "day": [datetime.date.fromordinal(n + 1) for n in range(ROWS)],
+        }
+    )
+    got = shuffle(table, key="k", max_record_bytes=20_000)
+    assert rows_of(got) == one_by_one(table.to_pylist(), lambda row: row["k"])
+    assert {batch.schema for share in got for batch in share} == {table.schema}
+
+
+def test_categories_keep_their_order(shuffle):
+    sizes = pd.Categorical(["small", "large"] * 9, ["small", "medium", "large"], ordered=True)
+    frame = pd.DataFrame({"k": range(18), "size": sizes, "gaps": pd.array([1, None] * 9, "Int64")})
+    parts = [batch.to_pandas() for share in shuffle(frame, key="k") for batch in share]
+    pd.testing.assert_frame_equal(pd.concat(parts).sort_values("k", ignore_index=True), frame)
+
+
+def test_table_larger_than_a_record_and_the_buffer_with_uneven_rows(shuffle):
+    table = pa.table({"k": range(5000), "v": [bytes(900_000 * (n < 9) + 99) for n in range(5000)]})
+    got = rows_of(shuffle(table, key="k", buffer_bytes=100_000))
+    assert got == one_by_one(table.to_pylist(), lambda row: row["k"])
+
+
+def test_row_larger_than_a_record_is_refused(shuffle):
+    with pytest.raises(TooLargeError, match=r"one row takes \d+ bytes.*raise max_record_bytes"):
+        shuffle(pa.table({"k": [1], "v": [bytes(1 << 20)]}), key="k")
+
+
+def test_empty_table_ends_the_input(shuffle):
+    assert shuffle(PLAIN[:0], key="k") == [[]] * CONSUMERS
+
+
+def test_table_without_a_key_can_be_broadcast(shuffle):
+    assert rows_of(shuffle(PLAIN, partitioner="broadcast")) == [PLAIN.to_pylist()] * CONSUMERS
+
+
+def test_later_table_may_differ_in_layout_and_order_only(shuffle):
+    later = [pl.from_arrow(PLAIN).select("k", "n"), pa.table({"n": [1], "k": [None]})]
+    rows = [*PLAIN.to_pylist() * 2, {"n": 1, "k": None}]
+    assert rows_of(shuffle(PLAIN, *later, key="k")) == one_by_one(rows, lambda row: row["k"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "error", "words"),
+    [
+        ({"key": "K"}, InvalidError, r"no key column 'K'; its columns are \['k', 'x', 'l'\]"),
+        ({"key": ["k", "z"]}, InvalidError, "no key column 'z'"),
+        ({"key": []}, InvalidError, "key is empty"),
+        ({"key": "x"}, TypeError, "'x' is of type double.*Int64"),
+        ({"key": ["k", "l"]}, TypeError, "'l' is of type list"),
+        ({"key": len}, TypeError, "a column's name"),
+        ({"key": "k", "key_type": "string"}, TypeError, "cannot have key_type='string'"),
+        ({}, InvalidError, "key=COLUMN"),
+        ({"key": "k", "partitioner": "rebalance"}, InvalidError, "key=COLUMN"),
+        ({"key": "k", "schema": "k,x"}, InvalidError, "needs schema=table"),
+        ({"key": "k", "schema": [1]}, TypeError, "pandas or Polars frame, not list"),
+        ({"key": "k", "schema": pa.schema([("k", "int8")] * 2)}, InvalidError, "named 'k'"),
+    ],
+)
+def test_bad_key_or_schema_is_refused_at_the_start(producer, settings, error, words):
+    with pytest.raises(error, match=words):
+        producer(**{"schema": pa.table({"k": [1], "x": [1.5], "l": [[1]]}), **settings})
+
+
+def test_key_that_does_not_fit_its_type_is_refused(shuffle):
+    with pytest.raises(InvalidError, match="'k' does not fit key_type='int32'"):
+        shuffle(pa.table({"k": [1 << 40]}), key="k", key_type="int32")
+
+
+def test_table_that_differs_from_the_schema_is_refused_whole(producer, consumer):
+    p = producer(schema=PLAIN.schema, key="k")
+    words = "'k' is missing; column 'j' is extra; column 'n' is double, not int64"
+    with pytest.raises(ConflictError, match=words):
+        p.send_table(pa.table({"n": [1.5], "j": [1]}))
+    background(p.close)
+    assert list(consumer()) == []
+
+
+@pytest.mark.parametrize("columns", [0, 100])
+def test_producers_schemas_must_agree(producer, consumer, columns):
+    def table(last):
+        return pa.table({"k": [1], **{f"c{n}": [n] for n in range(columns)}, "price": [last]})
+
+    first = producer(producers=2, schema=table(1), key="k")
+    until(lambda: first.waiting_for() == "consumer 0")
+    second = producer(producers=2, index=1, schema=table(1.5), key="k")
+    with pytest.raises(ConflictError, match="price: double"):
+        second.send_table(table(1.5))
+    first.send_table(table(1))
+    assert next(consumer()).producer == 0
+
+
+def test_schemas_at_two_daemons_are_shown_where_they_differ(daemon, new_daemon, producer, consumer):
+    addrs = [daemon.addr, new_daemon().addr]
+    for i, last in enumerate(["int64", "double"]):
+        schema = pa.schema([*((f"c{n}", "int8") for n in range(100)), ("price", last)])
+        producer(producers=2, index=i, addr=addrs[i], schema=schema, key="c0")
+    with pytest.raises(ConflictError, match="price: int64") as raised:
+        next(consumer(addr=addrs))
+    assert "price: double" in str(raised.value)
+
+
+def test_record_that_is_no_table_is_an_error_and_stays_unconfirmed(producer, consumer):
+    producer().send("k", b"text")
+    with pytest.raises(InvalidError, match="send_table"), consumer() as c:
+        next(c.arrow_batches())
+    assert next(consumer()).value == b"text"
+
+
+def test_tables_name_their_extra(monkeypatch, producer):
+    monkeypatch.setitem(sys.modules, "numpy", None)
+    monkeypatch.delitem(sys.modules, "shuffled._tables.splitter", raising=False)
+    with pytest.raises(ModuleNotFoundError, match=r"shuffled\[tables\]"):
+        producer(schema=PLAIN, key="k")
+
+
+@pytest.mark.parametrize("reader", [False, True])
+def test_cancelled_table_is_sent_once(daemon, reader):
+    async def main():
+        settings = {"schema": PLAIN, "key": "k", "buffer_bytes": 1}
+        async with (
+            AsyncProducer("x", consumers=1, addr=daemon.addr, **settings) as p,
+            AsyncConsumer("x", addr=daemon.addr) as c,
+        ):
+
+            async def read():
+                return [batch async for batch in c.arrow_batches()]
+
+            if not reader:
+                await p.send_table(PLAIN[:100])
+            rest = PLAIN.to_reader(100) if reader else PLAIN[100:]
+            with pytest.raises(asyncio.TimeoutError):
+                await asyncio.wait_for(p.send_table(rest), 0.2)
+            batches = asyncio.create_task(read())
+            await p.send_table(rest)
+            await p.close()
+            return await batches
+
+    assert pa.Table.from_batches(asyncio.run(main())) == PLAIN
