@@ -126,9 +126,10 @@ func TestKilledRunTakesItsWorkersAlong(t *testing.T) {
 	t.Parallel()
 	const finish = "{ read line; echo up $SHUFFLED_INDEX >&2; cat; echo took it for the end >&3; }"
 	for name, script := range map[string]string{
-		"the worker reads":  finish,
-		"its children read": "cat | " + finish + "; sleep 600",
-		"it feeds a child":  `mkfifo "$WITNESS$$"; ` + finish + ` <"$WITNESS$$" & exec cat >"$WITNESS$$"`,
+		"the worker reads":          finish,
+		"its children read":         "cat | " + finish + "; sleep 600",
+		"a child has its own group": `command -v setsid >/dev/null || setsid() { "$@"; }; setsid sh -c '` + finish + `'; sleep 600`,
+		"it feeds a child":          `mkfifo "$WITNESS$$"; ` + finish + ` <"$WITNESS$$" & exec cat >"$WITNESS$$"`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -3,8 +3,12 @@ package workers
 import (
 	"bufio"
 	"fmt"
+	"maps"
 	"os"
+	"os/exec"
 	"os/signal"
+	"slices"
+	"strconv"
 	"syscall"
 )
 
@@ -16,7 +20,7 @@ const (
 )
 
 // guard is a second process of this program, which ends the workers if this one is killed.
-// A parent-death signal alone would miss their children, and comes after their input has
+// A parent-death signal would miss their children, and comes after their input has
 // closed. So the guard holds every input open until it is told that the input is complete.
 //
 // It takes orders on its standard input, one on each line, and acts when that ends. Orders
@@ -28,6 +32,9 @@ type guard struct {
 
 func startGuard(inputs []pipe) (*guard, error) {
 	self, err := os.Executable()
+	if err != nil { // as without /proc
+		self, err = exec.LookPath(os.Args[0])
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +49,7 @@ func startGuard(inputs []pipe) (*guard, error) {
 		control(input.w, func(fd uintptr) { fds = append(fds, fd) })
 	}
 	// A group of its own keeps it clear of a kill of the whole job.
-	pid, err := syscall.ForkExec(self, []string{guardName},
+	pid, err := syscall.ForkExec(self, []string{guardName, strconv.Itoa(len(inputs))},
 		&syscall.ProcAttr{Env: os.Environ(), Files: fds, Sys: &syscall.SysProcAttr{Setpgid: true}})
 	if err != nil {
 		w.Close()
@@ -65,16 +72,20 @@ func (g *guard) close() {
 
 // Any program that has this package can be its own guard.
 func init() {
-	if len(os.Args) == 1 && os.Args[0] == guardName {
-		serveGuard()
+	if len(os.Args) == 2 && os.Args[0] == guardName {
+		inputs, _ := strconv.Atoi(os.Args[1])
+		serveGuard(inputs)
 		os.Exit(0)
 	}
 }
 
-func serveGuard() {
+func serveGuard(inputs int) {
 	_ = os.WriteFile("/proc/self/comm", []byte(guardName), 0)      // Linux names a process after its file
 	signal.Ignore(syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM) // it goes when its parent has
-	groups, released := map[int]int{}, map[int]bool{}
+	groups, held := map[int]int{}, map[int]int{}                   // by worker
+	for index := range inputs {
+		held[index] = firstInputFd + index
+	}
 	for orders := bufio.NewReader(os.Stdin); ; {
 		var order string
 		var index, group int
@@ -83,14 +94,21 @@ func serveGuard() {
 		}
 		if order == "group" {
 			groups[index] = group
-		} else if !released[index] {
-			released[index] = true
-			syscall.Close(firstInputFd + index)
+		} else if fd, ok := held[index]; ok {
+			delete(held, index)
+			syscall.Close(fd)
 		}
 	}
-	for _, group := range groups {
-		if group > 1 {
-			_ = syscall.Kill(-group, syscall.SIGKILL) // it may have just gone
+	doomed := slices.Collect(maps.Values(groups))
+	if len(held) > 0 { // a worker may have started just now, or have a child in a group of its own
+		doomed = append(doomed, readerGroups(slices.Collect(maps.Values(held)))...)
+	}
+	// All are stopped first, so that none takes another's death for the end of its input.
+	for _, s := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
+		for _, group := range doomed {
+			if group > 1 {
+				_ = syscall.Kill(-group, s) // it may have just gone
+			}
 		}
 	}
 }

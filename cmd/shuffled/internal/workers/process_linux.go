@@ -1,8 +1,9 @@
 package workers
 
 import (
+	"fmt"
 	"os"
-	"syscall"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,11 +16,25 @@ const (
 	allPipesBytes = 8 << 20
 )
 
-// processAttributes gives a worker a process group, so that its children can be ended
-// with it. If this process is killed, the worker is stopped, even one that the guard has yet
-// to hear of. To kill it first would end the input of any child that it feeds.
-func processAttributes() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGSTOP}
+// readerGroups returns the groups of the processes whose standard input is one of the pipes
+// that this process has at fds.
+func readerGroups(fds []int) (groups []int) {
+	pipes := map[string]bool{}
+	for _, fd := range fds {
+		if name, err := os.Readlink(fmt.Sprint("/proc/self/fd/", fd)); err == nil {
+			pipes[name] = true
+		}
+	}
+	processes, _ := os.ReadDir("/proc") // without it, none can be found
+	for _, process := range processes {
+		pid, err := strconv.Atoi(process.Name())
+		if name, _ := os.Readlink("/proc/" + process.Name() + "/fd/0"); err == nil && pipes[name] {
+			if group, err := unix.Getpgid(pid); err == nil {
+				groups = append(groups, group)
+			}
+		}
+	}
+	return groups
 }
 
 // enlarge grows one of count pipes. A refusal only costs speed.

@@ -2,14 +2,10 @@
 
 package workers
 
-import (
-	"os"
-	"syscall"
-)
+import "os"
 
-// processAttributes gives a worker a process group, so that its children can be ended
-// with it.
-func processAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+// readerGroups finds none: only Linux tells who has a pipe.
+func readerGroups([]int) []int { return nil }
 
 // enlarge does nothing: only Linux lets a program size a pipe.
 func enlarge(*os.File, int) {}

@@ -100,7 +100,8 @@ func (w *worker) start(stdin pipe, toStdout, toStderr outlet) error {
 	enlarge(stdin.w, w.Count)
 	cmd := exec.Command(w.Command[0], w.Command[1:]...)
 	cmd.Env = append(os.Environ(), "SHUFFLED_INDEX="+strconv.Itoa(w.index))
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = stdin.r, stdout.w, stderr.w, processAttributes()
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin.r, stdout.w, stderr.w
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // so that its children can be ended with it
 	if err := cmd.Start(); err != nil {
 		closePipes(pipes)
 		return err
