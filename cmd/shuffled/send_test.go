@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -89,6 +91,19 @@ func TestCSVHeaderReachesRecvAndMustAgree(t *testing.T) {
 	first.exits(0)
 	rows.exits(0).printed("1,a\n2,b\n")
 	none.exits(0).printed("ID,Name\n")
+}
+
+func TestFileWithJustTheHeaderMakesProducersAgree(t *testing.T) {
+	t.Parallel()
+	header, d := filepath.Join(t.TempDir(), "header.csv"), launchDaemon(t, "")
+	mustDo(t, os.WriteFile(header, []byte("ID,Name\n"), 0o600))
+	const send = "send -c 1 -p 2 -k csv:id "
+	recv, empty := d.client("recv -i 0 --header"), d.client(send+"-i 0", withArgs(header, "-"))
+	recv.awaitStdout("ID,Name\n")
+	d.client(send+"-i 1", withText("id,name\n1,a\n")).exits(1, "a first file with just the header")
+	d.client(send+"-i 1", withArgs(header, "-"), withText("id,name\n1,a\n")).exits(0)
+	empty.exits(0)
+	recv.exits(0).printed("ID,Name\n1,a\n")
 }
 
 func TestFlagsComeFromTheEnvironment(t *testing.T) {
