@@ -68,11 +68,10 @@ func (c *recvCmd) Run(ctx context.Context, screen *console) error {
 		}
 	}
 	if errors.Is(err, syscall.EPIPE) {
-		err = exitError{
+		return explained(ctx, exitError{
 			error: fmt.Errorf("standard output was closed; what is unconfirmed waits for the next consumer with index %d", c.Index),
 			code:  exitSignal + int(syscall.SIGPIPE),
-		}
-		return explained(ctx, err)
+		})
 	}
 	return withTornLine(explained(ctx, err), stdout)
 }

@@ -19,7 +19,7 @@ type table struct {
 	header     string // of the first file that has one
 	headerFile string
 	headerLine int  // in the current file; without a header, its first row
-	maybeTitle bool // the header has one name, and no row has followed yet
+	maybeTitle bool // the header has a name only in its first cell, and no row has followed yet
 	columns    int
 
 	keyColumns []int    // for each part of the key, from 0; -1 unless it is a column

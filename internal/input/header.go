@@ -9,20 +9,11 @@ import (
 	"strconv"
 )
 
-// maxTitleLines is how many lines that are not blank may stand above a header.
-const maxTitleLines = 20
-
 // reading is a row as one delimiter splits it.
 type reading struct {
 	dialect
 	names []string // nil if it does not split
 	err   error    // why not
-}
-
-// title is a line above the header.
-type title struct {
-	text []byte
-	line int
 }
 
 // dialects returns those that a file may have, the usual one first.
@@ -108,7 +99,7 @@ func (t *table) findHeader() (found, widest *reading, err error) {
 		case i == 0:
 			return &r, widest, nil
 		case found != nil:
-			return nil, nil, ambiguousDelimiter(found, &r)
+			return nil, nil, ambiguousDelimiter(found.dialect, d)
 		default:
 			found = &r
 		}
@@ -131,33 +122,6 @@ func (t *table) keyIsNumber() bool {
 	return slices.ContainsFunc(t.rules.parts, func(p keyPart) bool { return p.kind == csvKey && p.number > 0 })
 }
 
-// areTitles reports whether no line above a header could be a row of the same table. If
-// one could, the header may be a row too, with a value that looks like the column's name.
-func (t *table) areTitles(titles []title, header []byte, found *reading) bool {
-	if countFilled(found.names) < 2 {
-		return false
-	}
-	for _, d := range t.dialects() {
-		columns := len(d.splitText(header))
-		for _, title := range titles {
-			cells := d.splitText(title.text)
-			if columns > 1 && len(cells) >= columns && 2*countFilled(cells) > columns {
-				return false
-			}
-		}
-	}
-	return true
-}
-
-func countFilled(cells []string) (n int) {
-	for _, cell := range cells {
-		if cell != "" {
-			n++
-		}
-	}
-	return n
-}
-
 // takeHeader consumes the row that was found.
 func (t *table) takeHeader(file string, found *reading, titles []title) error {
 	t.dialect = found.dialect
@@ -175,7 +139,7 @@ func (t *table) takeHeader(file string, found *reading, titles []title) error {
 	} else if CanonicalHeader(header) != CanonicalHeader(t.header) {
 		return t.differentHeader(found.names)
 	}
-	t.headerLine, t.columns, t.maybeTitle = t.lines.first, len(found.names), countFilled(found.names) == 1
+	t.headerLine, t.columns, t.maybeTitle = t.lines.first, len(found.names), found.names[0] != "" && countFilled(found.names) == 1
 	if len(titles) > 0 {
 		t.rules.Note(fmt.Sprintf("%s: the header is on line %d, so the title above it is left out: %s", file, t.headerLine, quote(titles[0].text)))
 	}
@@ -202,56 +166,7 @@ func (t *table) locateKey(names []string) error {
 	return nil
 }
 
-// checkFirstRow refuses a row that is a better header than the single name above it.
-func (t *table) checkFirstRow(text []byte) error {
-	t.maybeTitle = false
-	for _, d := range t.dialects() {
-		if names := d.splitText(text); countFilled(names) > 1 && t.absentColumn(names) == "" {
-			return fmt.Errorf("both this line and line %d could be the header: %s; pass --skip-lines %[1]d if line %[1]d is a title, "+
-				"or else use --key csv:N --no-header with it", t.headerLine, quote(text))
-		}
-	}
-	return nil
-}
-
-// readShape starts a file that has no header. The first row of all sets the delimiter and
-// the number of columns.
-func (t *table) readShape(file string) error {
-	line, err := t.skipBlankRows(t.rules.MaxRecordBytes)
-	if t.headerLine = t.lines.first; t.columns > 0 || err != nil {
-		t.row.text = line
-		return t.explain(err)
-	}
-	_ = t.locateKey(nil) // only names can be ambiguous
-	line = bytes.Clone(line)
-	var found *dialect
-	var fault error
-	for _, d := range t.dialects() {
-		t.dialect = d
-		err := t.readRow(t.rules.MaxRecordBytes, 0)
-		if err != nil && fault == nil {
-			fault = t.explain(err)
-		}
-		if t.lines.rewind(); err != nil || t.row.cells < t.keep || t.row.cells == 1 && t.rules.delimiter == nil {
-			continue
-		}
-		if found != nil {
-			return ambiguousDelimiter(&reading{dialect: *found}, &reading{dialect: d})
-		}
-		found, t.columns = &d, t.row.cells
-	}
-	switch {
-	case found != nil:
-		t.dialect, t.headerFile = *found, file
-		return nil
-	case fault != nil:
-		return fault
-	}
-	return fmt.Errorf("the first row does not split into %d or more columns: %s; pass its --delimiter, or --skip-lines %d if it is a title",
-		max(2, t.keep), quote(line), t.headerLine)
-}
-
-func ambiguousDelimiter(a, b *reading) error {
+func ambiguousDelimiter(a, b dialect) error {
 	return fmt.Errorf("the key's column is there whether the row is split at %q or at %q; pass %s or %s",
 		a.delimiter, b.delimiter, delimiterFlag(string(a.delimiter)), delimiterFlag(string(b.delimiter)))
 }

@@ -153,6 +153,7 @@ var recordCases = []struct {
 	{"titles", Config{Key: "csv:k"}, "sep=;\n\"Orders, \"all\nas of;May;;\n;;;\n\nu;v;w;k\n1;2;3;a", texts{"a"}, texts{"1;2;3;a"}},
 	{"header on two lines", Config{Key: "csv:k"}, "Orders\n\"v\nkg\";k\n1;a", texts{"a"}, texts{"1;a"}},
 	{"one column that holds its name", Config{Key: "csv:k"}, "k\nk", texts{"k"}, texts{"k"}},
+	{"a pandas series", Config{Key: "csv:0"}, ",0\n0,5", texts{"5"}, texts{"0,5"}},
 	{"lone CRs", Config{Key: "csv:k"}, "k,v\ra,1\rb,2\r", texts{"a", "b"}, texts{"a,1", "b,2"}},
 	{"lone CRs, and LF in a cell", Config{Key: "csv:k"}, "k,v\ra,\"1\n2\"\rb,2", texts{"a", "b"}, texts{"a,\"1\n2\"", "b,2"}},
 	{"regex", Config{Key: `regex:\d+`}, "a 12 3\n\n4", texts{"12", "", "4"}, nil},

@@ -11,7 +11,7 @@ import (
 
 // Lines writes to a file. To a pipe it writes whole lines in pieces that the system takes
 // entirely or not at all: what fits in an empty pipe, or else up to PIPE_BUF bytes. Only a
-// longer line can then be torn.
+// longer line can then be torn, unless another process fills the pipe between look and write.
 //
 // One goroutine may write at a time, and any may call Abandon.
 type Lines struct {
