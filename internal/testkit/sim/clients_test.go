@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -20,8 +21,9 @@ type process struct {
 	index    int
 	wires    []*wire
 	tickAt   time.Time
-	pauseTo  time.Time // the application is busy, or the process has not started
-	blocked  bool      // the application waits to be notified
+	pauseTo  time.Time // the application is busy
+	startAt  time.Time
+	blocked  bool // the application waits to be notified
 	dead     bool
 	finished bool
 	err      error
@@ -34,25 +36,30 @@ func (p *process) hello(w *world) frame.Hello {
 	w.started++
 	return frame.Hello{
 		Features: frame.FeatureEvents, Timeout: timeout, Grace: grace, Exchange: p.job.name, Label: strconv.Itoa(int(w.started)),
-		Position: frame.Position{Incarnation: w.Uint64() | 1, Index: p.index, Started: w.started},
+		Position: frame.Position{Incarnation: w.Uint64() | 1, Index: p.index, Started: p.startAt.UnixNano() + w.started},
 	}
 }
 
-func (p *process) step(w *world, tick func(time.Time) time.Duration, application func(*world)) (busy bool) {
-	if p.dead {
+func (p *process) turn(w *world, tick func(time.Time) time.Duration, application func(*world)) (busy bool) {
+	if p.dead || w.now.Before(p.startAt) {
 		return false
 	}
 	for _, x := range p.wires {
-		busy = !w.chance(8) && x.step(w) || busy
+		busy = !x.idle(w) && (w.chance(8) || x.step(w)) || busy
 	}
-	if !w.now.Before(p.tickAt) {
+	if !w.frozen && !w.now.Before(p.tickAt) {
 		p.tickAt = w.now.Add(tick(w.now))
 	}
-	for n := 1 + w.IntN(p.job.burst); n > 0 && p.running() && !p.blocked && !w.now.Before(p.pauseTo); n-- {
+	for n := 0; p.running() && !p.blocked && !w.now.Before(p.pauseTo) && (n == 0 || !w.chance(p.job.burst)); n++ {
 		application(w)
 		busy = true
 	}
 	return busy
+}
+
+func (p *process) pause(w *world, d time.Duration) {
+	p.pauseTo = w.now.Add(d)
+	w.progress(p.pauseTo)
 }
 
 func (p *process) kill(w *world) {
@@ -66,7 +73,9 @@ type producer struct {
 	process
 	core     *session.Producer
 	selector selector.Selector
-	run      int
+	ordinal  int // among its job's
+	serial   int // among the world's
+	id       uint64
 	streams  []stream // by consumer
 
 	rerun, replacement bool // it replaces another; another has replaced it
@@ -80,27 +89,29 @@ type producer struct {
 	watermark int64
 	wasIdle   bool
 	ended     bool
+	aborted   bool
 }
 
 func (p *producer) String() string {
-	return fmt.Sprintf("%s producer %d (run %d)", p.job.name, p.index, p.run)
+	return fmt.Sprintf("%s producer %d (number %d)", p.job.name, p.index, p.ordinal)
 }
 
-func (j *job) addProducer(w *world, index int, rerun bool, d *daemon) *producer {
+func (j *job) addProducer(w *world, index int, rerun bool, d *daemon, at time.Time) *producer {
 	p := &producer{
-		process: process{job: j, index: index, pauseTo: w.soon()}, run: len(j.producers), rerun: rerun,
+		process: process{job: j, index: index, startAt: at}, ordinal: len(j.producers), serial: len(w.producers), rerun: rerun,
 		streams: make([]stream, j.routing.Consumers), left: w.IntN(j.records + 1), watermark: math.MinInt64,
 	}
 	hello := p.hello(w)
 	hello.Declaration, hello.Position.Replace = j.declaration, rerun
 	p.selector = selector.New(j.routing, index, hello.Position.Incarnation)
-	p.core = session.NewProducer(w.now, "daemon", hello, 1<<(10+w.IntN(13)), p.notify)
-	p.wires = []*wire{newWire(&p.core.Link, d)}
-	p.wires[0].dialAt = p.pauseTo
-	j.producers = append(j.producers, p)
-	w.actors = append(w.actors, func() bool { return p.step(w, p.core.Tick, p.application) })
+	p.id = hello.Position.Incarnation
+	p.core = session.NewProducer(at, "daemon", hello, cmp.Or(j.bufferBytes, 1<<(10+w.IntN(13))), p.notify)
+	p.wires = []*wire{newWire(&p.core.Link, d, &p.process)}
+	j.producers, w.producers, w.actors = append(j.producers, p), append(w.producers, p), append(w.actors, p)
 	return p
 }
+
+func (p *producer) step(w *world) bool { return p.turn(w, p.core.Tick, p.application) }
 
 func (p *producer) application(w *world) {
 	if p.pending == nil {
@@ -112,6 +123,11 @@ func (p *producer) application(w *world) {
 		p.pending = nil
 	case errors.Is(err, session.ErrFull):
 		p.blocked, p.core.Waiters = true, 1
+	case p.aborted:
+		p.blocked = true
+		if p.core.Retired() {
+			p.err = err
+		}
 	default:
 		p.err = err
 	}
@@ -131,7 +147,7 @@ func (p *producer) choose(w *world) func() error {
 		mark := p.core.Flush()
 		return p.await(w, func() bool { return p.core.Flushed(mark) })
 	case events && w.chance(12):
-		t := max(0, p.watermark) + w.Int64N(5)
+		t := max(0, p.watermark) + int64(w.IntN(5))
 		return p.event(frame.KindWatermark, uint64(t), func() { p.watermark = t })
 	case events && w.chance(150):
 		return p.event(frame.KindIdle, 0, func() { p.wasIdle = true })
@@ -218,11 +234,13 @@ type consumer struct {
 	superseded bool
 
 	delivery  session.Delivery
-	next      [maxRuns]int // by producer run: its place in that stream
+	next      [maxProducers]int // by producer run: its place in that stream
 	barrier   uint64
 	watermark int64
 	readAt    time.Time
 	atEnd     bool
+	told      bool   // that it inherited something
+	foreign   []*job // other runs whose producers it has been told of
 }
 
 func (c *consumer) String() string { return fmt.Sprintf("%s consumer %d", c.job.name, c.index) }
@@ -236,23 +254,24 @@ func (c *consumer) inputs() (wired []*producer) {
 	return wired
 }
 
-func (j *job) addConsumer(w *world, index int) {
-	c := &consumer{process: process{job: j, index: index}, slot: j.slots[index], manual: w.chance(3), watermark: math.MinInt64}
+func (j *job) addConsumer(w *world, index int, at time.Time) {
+	c := &consumer{process: process{job: j, index: index, startAt: at}, slot: j.slots[index], manual: w.chance(3) && !w.frozen, watermark: math.MinInt64}
 	hello := c.hello(w)
 	hello.Consumer, hello.Manual = true, c.manual
-	c.core = session.NewConsumer(w.now, hello, 1<<(10+w.IntN(10)), c.notify)
+	c.core = session.NewConsumer(at, hello, cmp.Or(j.bufferBytes, 1<<(10+w.IntN(10))), c.notify)
 	var addrs []string
 	for i := range w.daemons {
 		addrs = append(addrs, strconv.Itoa(i))
 	}
-	startAt := w.soon()
 	for i, s := range c.core.SetAddrs(addrs) {
-		c.wires = append(c.wires, newWire(&s.Link, w.daemons[i]))
-		c.wires[i].dialAt = startAt
+		c.wires = append(c.wires, newWire(&s.Link, w.daemons[i], &c.process))
+		c.wires[i].consumer = c
 	}
 	c.slot.current, j.consumers = c, append(j.consumers, c)
-	w.actors = append(w.actors, func() bool { return c.step(w, c.core.Tick, c.application) })
+	w.actors = append(w.actors, c)
 }
+
+func (c *consumer) step(w *world) bool { return c.turn(w, c.core.Tick, c.application) }
 
 func (c *consumer) confirm() {
 	c.handled()
@@ -271,14 +290,15 @@ func (c *consumer) application(w *world) {
 	case w.chance(60):
 		c.confirm()
 	case w.faulty && w.chance(400):
-		c.pauseTo = w.now.Add(w.upTo(3 * timeout))
+		c.pause(w, w.upTo(3*timeout))
 	case d.Count > 0:
 		key, value, end := frame.ParseRecord(d.Records)
 		if value-key != 8 {
 			w.failf("%v got a malformed run", c)
 		}
 		c.checkRecord(w, d.Records[value:end], *d)
-		d.Records, d.Count, c.readAt, w.readAt = d.Records[end:], d.Count-1, w.now, w.now
+		d.Records, d.Count, c.readAt = d.Records[end:], d.Count-1, w.now
+		w.progress(w.now)
 		if out != nil && !out.ended {
 			out.owed++
 		}

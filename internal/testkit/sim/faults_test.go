@@ -6,9 +6,10 @@ import (
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
+	"github.com/shuffled-dev/shuffled/internal/session"
 )
 
-var allFaults = []func(*world){cutLink, stallLink, halfOpenLink, flipBit, killDaemon, retireDaemon, killConsumer, supersedeConsumer, killProducer, blockHandler}
+var allFaults = []func(*world){cutLink, stallLink, stallDaemon, halfOpenLink, flipBit, killDaemon, retireDaemon, killConsumer, supersedeConsumer, killProducer, blockHandler}
 
 // anyConn returns a connection, or a spare one if there is none.
 func anyConn(w *world) *conn {
@@ -21,6 +22,12 @@ func anyConn(w *world) *conn {
 func cutLink(w *world) { anyConn(w).cut(w) }
 
 func stallLink(w *world) { anyConn(w).frozenUntil = w.now.Add(w.upTo(2 * timeout)) }
+
+// stallDaemon is SIGSTOP, and SIGCONT a while later.
+func stallDaemon(w *world) {
+	w.log.Info().Msg("FAULT: daemon stopped")
+	pick(w, w.daemons...).stoppedUntil = w.now.Add(w.upTo(1 + w.upTo(2*timeout)))
+}
 
 // halfOpenLink goes silent, and tells one end or neither.
 func halfOpenLink(w *world) {
@@ -42,7 +49,7 @@ func killDaemon(w *world) {
 	if d.hub == nil {
 		return
 	}
-	w.log.Info().Msg("FAULT: daemon killed")
+	w.log.Info().Int("daemon", d.index).Msg("FAULT: daemon killed")
 	for _, c := range d.conns {
 		c.cut(w)
 	}
@@ -72,13 +79,13 @@ func retireDaemon(w *world) {
 func replaceConsumer(w *world) *consumer {
 	j := pick(w, w.jobs...)
 	c := pick(w, j.slots...).current
-	if !c.running() || len(j.consumers) > len(j.slots)+10 {
+	if !c.running() || w.now.Before(c.startAt) || len(j.consumers) > len(j.slots)+10 {
 		return nil
 	}
 	w.log.Info().Stringer("consumer", c).Msg("FAULT: replaced")
 	c.slot.killed = true
 	c.slot.killedLate = c.slot.killedLate || slices.ContainsFunc(c.inputs(), func(p *producer) bool { return p.ended })
-	j.addConsumer(w, c.index)
+	j.addConsumer(w, c.index, w.soon())
 	return c
 }
 
@@ -110,14 +117,14 @@ func supersedeConsumer(w *world) {
 // is slow, not dead: nobody may give up on it.
 func blockHandler(w *world) {
 	if c := pick(w, pick(w, w.jobs...).slots...).current; !c.atEnd && w.chance(200) {
-		c.pauseTo = w.now.Add(longestHandler)
+		c.pause(w, longestHandler)
 	}
 }
 
 func killProducer(w *world) {
 	j := pick(w, w.jobs...)
 	p := pick(w, j.producers...)
-	if !p.running() || p.ended || p.upstream != nil || len(j.producers) == maxRuns {
+	if !p.running() || p.ended || p.upstream != nil || w.now.Before(p.startAt) || len(j.producers) == maxProducers {
 		return
 	}
 	w.log.Info().Stringer("producer", p).Msg("FAULT: killed")
@@ -128,13 +135,23 @@ func killProducer(w *world) {
 		j.doomed = true
 	default:
 		j.replaced, p.replacement = true, true
-		j.addProducer(w, p.index, true, p.wires[0].daemon)
+		j.addProducer(w, p.index, true, p.wires[0].daemon, w.soon())
+	}
+}
+
+// abortProducer is a bad line in its input.
+func abortProducer(w *world) {
+	j := pick(w, w.jobs...)
+	if p := pick(w, j.producers...); p.running() && !p.ended && !p.aborted && !w.now.Before(p.startAt) {
+		w.log.Info().Stringer("producer", p).Msg("FAULT: aborted")
+		p.core.Abort(w.now, session.ErrClosed, "a bad line")
+		p.aborted, j.doomed = true, true
 	}
 }
 
 func joinOpenExchange(w *world) {
-	if j := pick(w, w.jobs...); j.routing.Producers == 0 && len(j.producers) < maxRuns/2 {
-		j.addProducer(w, 0, false, w.anyDaemon())
+	if j := pick(w, w.jobs...); j.routing.Producers == 0 && len(j.producers) < maxProducers/2 {
+		j.addProducer(w, 0, false, w.anyDaemon(), w.soon())
 	}
 }
 

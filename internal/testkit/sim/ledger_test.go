@@ -35,17 +35,21 @@ var noise = func() []byte {
 func filling(e entry) []byte { return noise[e.number%4096:][:e.size] }
 
 func value(dst []byte, p *producer, e entry) []byte {
-	return append(binary.BigEndian.AppendUint32(append(dst, byte(p.run)), e.number), filling(e)...)
+	return append(binary.BigEndian.AppendUint32(append(dst, byte(p.serial)), e.number), filling(e)...)
 }
 
 func (c *consumer) checkRecord(w *world, value []byte, d session.Delivery) {
-	if len(value) < 5 || int(value[0]) >= len(c.job.producers) {
+	if len(value) < 5 || int(value[0]) >= len(w.producers) {
 		w.failf("%v got a record that nobody sent: %x", c, value)
 	}
-	p, number := c.job.producers[value[0]], binary.BigEndian.Uint32(value[1:])
+	p, number := w.producers[value[0]], binary.BigEndian.Uint32(value[1:])
+	if p.job != c.job {
+		c.checkForeign(w, "a record", p.job)
+		return
+	}
 	s := &p.streams[c.index]
 	i, found := slices.BinarySearchFunc(s.entries, number, func(e entry, n uint32) int { return int(e.number) - int(n) })
-	next := c.next[p.run]
+	next := c.next[p.ordinal]
 	switch {
 	case !found || d.Producer != p.index:
 		w.failf("%v got record %d of %v, which is not for it", c, number, p)
@@ -57,20 +61,49 @@ func (c *consumer) checkRecord(w *world, value []byte, d session.Delivery) {
 		w.failf("%v got record %d of %v, and %d before it are lost", c, number, p, i-max(next, s.handled))
 	case i < s.delivered && !d.Redelivered && !c.superseded:
 		w.failf("%v got record %d of %v after its predecessor, unmarked", c, number, p)
-	case !p.rerun && s.entries[i].barrier > c.slot.resolved:
+	case !p.rerun && !c.job.mixed && s.entries[i].barrier > c.slot.resolved:
 		w.failf("%v got record %d of %v before barrier %d", c, number, p, s.entries[i].barrier)
 	}
-	c.next[p.run] = i + 1
+	c.next[p.ordinal] = i + 1
 	if !c.superseded { // what a fenced consumer reads, its successor cannot know of
 		s.delivered = max(s.delivered, i+1)
 	}
 }
 
+// meet notes a producer that a daemon has told c of.
+func (c *consumer) meet(w *world, incarnation uint64) {
+	for _, p := range w.producers {
+		if p.id == incarnation && p.job != c.job {
+			c.foreign, c.job.mixed = append(c.foreign, p.job), true
+		}
+	}
+}
+
+// checkForeign is for a consumer that has counted something of another run.
+func (c *consumer) checkForeign(w *world, what string, from *job) {
+	switch {
+	case c.job.run != "" || from.run != "":
+		w.failf("%v counted %s of another run, in spite of run ids", c, what)
+	case from.endIsKnown(w):
+		w.failf("%v counted %s of another run, whose end a daemon saw", c, what)
+	case !c.told:
+		w.failf("%v counted %s of another run, and was not told", c, what)
+	}
+}
+
+// nothingLeft reports whether c's predecessors were done with all its input.
+func (c *consumer) nothingLeft() bool {
+	return !slices.ContainsFunc(c.inputs(), func(p *producer) bool {
+		s := &p.streams[c.index]
+		return !p.replacement && (!p.ended || s.handled < len(s.entries))
+	})
+}
+
 // handled notes that the application is done with all that it has been given.
 func (c *consumer) handled() {
-	for run, next := range c.next {
+	for ordinal, next := range c.next {
 		if next > 0 {
-			s := &c.job.producers[run].streams[c.index]
+			s := &c.job.producers[ordinal].streams[c.index]
 			s.handled = max(s.handled, next)
 		}
 	}
@@ -79,7 +112,7 @@ func (c *consumer) handled() {
 // upcoming returns the first record of p that c's index has yet to be given.
 func (c *consumer) upcoming(p *producer) entry {
 	s := &p.streams[c.index]
-	if i := max(c.next[p.run], s.handled); i < len(s.entries) {
+	if i := max(c.next[p.ordinal], s.handled); i < len(s.entries) {
 		return s.entries[i]
 	}
 	if p.ended {
@@ -89,6 +122,9 @@ func (c *consumer) upcoming(p *producer) entry {
 }
 
 func (c *consumer) checkEvent(w *world, e session.Event) {
+	if c.job.mixed {
+		return
+	}
 	switch e.Kind {
 	case session.EventWatermark:
 		if e.Watermark <= c.watermark {
@@ -114,11 +150,17 @@ func (c *consumer) checkEvent(w *world, e session.Event) {
 
 // checkEnd is for a consumer that has been told that its input is complete.
 func (c *consumer) checkEnd(w *world) {
+	for _, from := range c.foreign {
+		c.checkForeign(w, "an End", from)
+	}
+	if c.job.mixed {
+		return
+	}
 	for _, p := range c.inputs() {
 		if p.dead && p.replacement {
 			continue
 		}
-		if s := &p.streams[c.index]; !p.ended || max(c.next[p.run], s.handled) < len(s.entries) {
+		if s := &p.streams[c.index]; !p.ended || max(c.next[p.ordinal], s.handled) < len(s.entries) {
 			w.failf("%v reached the end of its input before the end of %v", c, p)
 		}
 		if !c.job.replaced && c.slot.resolved < p.barrier {

@@ -5,6 +5,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/buffers"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
@@ -47,6 +49,7 @@ type conn struct {
 	frozenUntil time.Time
 	severed     bool // what is written from now on goes nowhere
 
+	job     *job
 	hello   []byte
 	link    *exchange.Link
 	blocked bool
@@ -74,16 +77,35 @@ type daemon struct {
 	pool           *memseg.Pool
 	hub            *exchange.Hub // nil while it is down
 	conns          []*conn
+	serving        *job // whose frames it is reading
 	startAt        time.Time
 	tickAt, lateAt time.Time
+	stoppedUntil   time.Time
+	index          int
 	left           bool
 }
 
 func (d *daemon) start(w *world) {
 	d.hub = exchange.NewHub(&exchange.Shared{
-		ID: w.Uint64() | 1, Pool: d.pool, MaxExchanges: 8, Log: w.log, SampleKeys: w.chance(4),
+		ID: w.Uint64() | 1, Pool: d.pool, MaxExchanges: 8, Log: d.logger(w), SampleKeys: w.chance(4),
 		BuffersPerChannel: w.IntN(3), FloatingBuffers: w.IntN(8), BufferTimeout: time.Duration(w.IntN(4)/3) * 5 * time.Millisecond,
 	})
+	if w.frozen {
+		d.hub.BufferTimeout = 0
+	}
+}
+
+// logger notes whose end the daemon says that it has seen.
+func (d *daemon) logger(w *world) zerolog.Logger {
+	log := w.log.With().Int("daemon", d.index).Logger()
+	if !*trace {
+		log = zerolog.New(io.Discard)
+	}
+	return log.Hook(zerolog.HookFunc(func(_ *zerolog.Event, _ zerolog.Level, message string) {
+		if d.serving != nil && (message == "exchange finished" || message == "exchange failed") {
+			d.serving.endSeenBy = append(d.serving.endSeenBy, d.hub)
+		}
+	}))
 }
 
 // stop ends the daemon, and checks that it gives everything back.
@@ -105,18 +127,21 @@ func (d *daemon) step(w *world) bool {
 		}
 		return false
 	}
+	if w.now.Before(d.stoppedUntil) {
+		return false
+	}
 	busy := false
 	live := d.conns[:0]
 	for _, c := range d.conns {
-		if !c.closed && !w.now.Before(c.frozenUntil) && !w.chance(8) {
-			busy = d.serve(w, c) || busy
+		if !c.closed && (len(c.up.bytes) > 0 || c.up.ended || c.blocked) && !w.now.Before(c.frozenUntil) {
+			busy = w.chance(8) && !c.blocked || d.serve(w, c) || busy
 		}
 		if !c.closed {
 			live = append(live, c)
 		}
 	}
 	d.conns = live
-	if !w.now.Before(d.tickAt) {
+	if !w.frozen && !w.now.Before(d.tickAt) {
 		d.tickAt = w.now.Add(min(d.hub.Tick(w.now), exchange.TickFor(timeout)))
 	}
 	if d.hub.Dirty() || !d.lateAt.IsZero() && !w.now.Before(d.lateAt) {
@@ -137,13 +162,15 @@ func (d *daemon) serve(w *world, c *conn) bool {
 		c.blocked = false
 		c.link.Writable()
 	case len(c.up.bytes) > 0 && c.link != nil:
+		d.serving = c.job
 		c.link.Receive(w.now, c.up.read(w))
+		d.serving = nil
 	case len(c.up.bytes) > 0:
 		c.hello = append(c.hello, c.up.read(w)...)
 		if _, payload, err := frame.Decode(c.hello, 0); err == nil {
 			hello, err := frame.ParseHello(payload)
 			w.check(err)
-			c.link = d.hub.Attach(w.now, c, hello, 0)
+			c.link = d.hub.Attach(w.now, c, hello, c.job.layerBytes)
 		} else if !errors.Is(err, frame.ErrIncomplete) {
 			c.Close()
 		}
@@ -162,6 +189,10 @@ func (d *daemon) serve(w *world, c *conn) bool {
 type wire struct {
 	*session.Link
 	daemon   *daemon
+	process  *process
+	consumer *consumer // or nil
+	gotData  bool      // on this connection
+	received int       // on this connection
 	conn     *conn
 	dialAt   time.Time
 	awake    bool
@@ -171,16 +202,25 @@ type wire struct {
 	partial  []byte
 }
 
-func newWire(l *session.Link, d *daemon) *wire {
-	x := &wire{Link: l, daemon: d}
+func newWire(l *session.Link, d *daemon, p *process) *wire {
+	x := &wire{Link: l, daemon: d, process: p}
 	l.SetHooks(session.Hooks{Wake: func() { x.awake = true }, Cut: func() { x.cut = true }})
 	return x
+}
+
+func (x *wire) idle(w *world) bool {
+	if x.conn == nil {
+		return x.Retired() || w.now.Before(x.dialAt) && !w.frozen
+	}
+	canWrite := len(x.out) == 0 && x.awake || len(x.out) > 0 && !x.conn.severed && len(x.conn.up.bytes) < x.conn.up.capacity
+	canRead := (len(x.conn.down.bytes) > 0 || x.conn.down.ended) && !w.now.Before(x.conn.frozenUntil)
+	return !x.cut && !canWrite && !canRead
 }
 
 func (x *wire) step(w *world) bool {
 	switch {
 	case x.conn == nil:
-		return !x.Retired() && !w.now.Before(x.dialAt) && x.dial(w)
+		return x.dial(w)
 	case x.cut:
 		x.down(w, io.ErrClosedPipe)
 		return true
@@ -194,7 +234,8 @@ func (x *wire) dial(w *world) bool {
 		x.dialAt = w.now.Add(x.Down(w.now, errors.New("connection refused")))
 		return true
 	}
-	x.conn, x.cut, x.awake, x.partial = &conn{up: pipe{capacity: w.socketBytes}, down: pipe{capacity: w.socketBytes}}, false, false, nil
+	x.conn, x.cut, x.awake, x.partial = &conn{job: x.process.job, up: pipe{capacity: w.socketBytes}, down: pipe{capacity: w.socketBytes}}, false, false, nil
+	x.received, x.gotData = 0, false
 	x.daemon.conns = append(x.daemon.conns, x.conn)
 	x.out = [][]byte{x.Open(w.now, w.features)}
 	return true
@@ -230,7 +271,12 @@ func (x *wire) read(w *world) bool {
 		return in.ended
 	}
 	x.Heard.Store(true)
-	x.partial = append(x.partial, in.read(w)...)
+	b := in.read(w)
+	if x.received += len(b); x.consumer != nil && w.linkBytes > 0 && x.received > w.linkBytes {
+		b, in.bytes = b[:len(b)-(x.received-w.linkBytes)], nil
+		x.conn.cut(w)
+	}
+	x.partial = append(x.partial, b...)
 	for {
 		h, payload, err := frame.Decode(x.partial, frame.MaxRecordBytes)
 		if errors.Is(err, frame.ErrIncomplete) {
@@ -241,6 +287,11 @@ func (x *wire) read(w *world) bool {
 			copy(b.B, payload)
 			x.partial = x.partial[frame.HeaderBytes+len(payload):]
 			x.welcomed = x.welcomed || h.Type == frame.TypeWelcome
+			x.gotData = x.gotData || h.Type == frame.TypeData
+			if h.Type == frame.TypeProducer {
+				p, _ := frame.ParseProducer(payload)
+				x.consumer.meet(w, p.Position.Incarnation)
+			}
 			err = x.Receive(w.now, h.Type, b)
 		}
 		if err != nil {
@@ -254,6 +305,10 @@ func (x *wire) down(w *world, why error) {
 	if errors.Is(why, frame.CodeMalformed) || errors.Is(why, frame.CodeOverrun) || errors.Is(why, frame.CodeTooLarge) {
 		w.failf("a link broke the protocol: %v", why)
 	}
+	if x.consumer != nil && w.linkBytes > 0 && x.received > w.linkBytes && !x.gotData {
+		w.failf("a connection carried %d bytes to %v, and not one record", w.linkBytes, x.consumer)
+	}
+	x.process.notify()
 	x.conn.up.ended = true
 	x.conn, x.out = nil, nil
 	x.dialAt = w.now.Add(x.Down(w.now, why))
