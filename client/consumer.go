@@ -4,16 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/batching"
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/session"
-	"github.com/shuffled-dev/shuffled/internal/stream"
+	"github.com/shuffled-dev/shuffled/internal/session/consume"
+	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
 // ConsumerConfig describes a consumer. Only Exchange is required.
@@ -27,6 +27,9 @@ type ConsumerConfig struct {
 	// Index is this consumer's place among the exchange's consumers, from 0. A new
 	// consumer takes it over from any earlier one, with all that was not confirmed.
 	Index int
+	// Fresh makes this consumer fail with ErrConflict rather than inherit an earlier one's
+	// progress, or displace one that is connected.
+	Fresh bool
 
 	// ManualConfirm leaves confirmation to [Consumer.Confirm]. By default, asking for
 	// more confirms what was handed out before.
@@ -42,13 +45,11 @@ type ConsumerConfig struct {
 // Consumer reads one channel of an exchange. It must be closed. It belongs to one
 // goroutine at a time, except for WaitingFor; to interrupt a read, end its context.
 type Consumer struct {
-	run     session.Delivery // Records and Count are what is left of it
-	undone  int              // 1 if the last call handed out one record, and none has followed
-	batch   []Record
+	batch   []session.Record
 	onEvent func(Event) error
 
 	m    monitor
-	core *session.Consumer
+	core *consume.Consumer
 }
 
 // NewConsumer checks c and returns at once. It connects in the background, so a
@@ -59,24 +60,22 @@ func NewConsumer(c ConsumerConfig) (*Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
-	hello.Consumer, hello.Manual = true, c.ManualConfirm
+	if hello.Consumer, hello.Manual, hello.Fresh = true, c.ManualConfirm, c.Fresh; c.Fresh {
+		hello.Required = wire.FeatureRuns
+	}
 	if err := rules.CheckHello(hello); err != nil {
 		return nil, err
 	}
-	if len(c.Addrs) == 0 {
-		c.Addrs = []string{stream.DefaultAddr}
-	}
-	for _, addr := range c.Addrs {
-		if _, _, err := stream.SplitAddr(addr); err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
-		}
+	names, err := checkAddrs(c.Addrs)
+	if err != nil {
+		return nil, err
 	}
 	consumer := &Consumer{onEvent: c.OnEvent}
 	m := &consumer.m
 	m.init()
-	core := session.NewConsumer(now, hello, cmp.Or(c.BufferBytes, defaultBufferBytes), m.notify)
+	core := consume.New(now, hello, cmp.Or(c.BufferBytes, batching.DefaultBufferBytes), consume.Hooks{Notify: m.notify, Hurry: func() { signal(m.tickNow) }})
 	consumer.core = core
-	discover(m, core, c.Addrs, c.Options, hello.Timeout)
+	discover(m, core, names, c.Options, hello.Timeout)
 	m.workers.Go(func() {
 		m.keepTime(func(now time.Time) (time.Duration, bool) { return core.Tick(now), !core.Gone() })
 	})
@@ -91,33 +90,28 @@ func (c *Consumer) Next(ctx context.Context) (Record, error) {
 	if err := ctx.Err(); err != nil {
 		return Record{}, err
 	}
-	if c.run.Count <= 0 {
-		if err := c.nextRun(ctx, true); err != nil {
+	if !c.core.AtHand() {
+		if err := c.nextFragment(ctx, true); err != nil {
 			return Record{}, err
 		}
 	}
-	c.undone = 1
-	var one [1]Record
-	if !c.run.Take(inner(one[:])) {
+	var one [1]session.Record
+	if !c.core.TakeOne(&one) {
 		return Record{}, c.malformed()
 	}
-	return one[0], nil
+	return Record(one[0]), nil
 }
 
 func (c *Consumer) malformed() error {
-	return c.fail(frame.Errorf(frame.CodeMalformed, "the daemon sent a run that ends inside a record"))
+	return c.fail(frame.Errorf(frame.CodeMalformed, "the daemon sent a fragment that ends inside a record"))
 }
 
 func (c *Consumer) fail(err error) error {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
-	c.run.Count = 0
-	c.core.Fail(time.Now(), err)
+	c.core.Reject(time.Now(), err)
 	return err
 }
-
-// maxBatch keeps a batch's records in the processor's first cache.
-const maxBatch = 256
 
 // NextBatch is like Next, but returns at least one record and as many more as are at
 // hand. The slice and its views are valid until the application asks for more, which
@@ -130,7 +124,7 @@ func (c *Consumer) NextBatch(ctx context.Context) ([]Record, error) {
 // wait. With ManualConfirm, this is the moment to flush buffered output and confirm.
 func (c *Consumer) TryNextBatch() ([]Record, error) {
 	batch, err := c.nextBatch(context.Background(), false)
-	if errors.Is(err, session.ErrEmpty) {
+	if errors.Is(err, consume.ErrEmpty) {
 		return nil, nil
 	}
 	return batch, err
@@ -140,25 +134,19 @@ func (c *Consumer) nextBatch(ctx context.Context, wait bool) ([]Record, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	c.undone = 0
-	if c.run.Count <= 0 {
-		if err := c.nextRun(ctx, wait); err != nil {
+	if !c.core.AtHand() {
+		if err := c.nextFragment(ctx, wait); err != nil {
 			return nil, err
 		}
 	}
 	c.m.mu.Lock()
-	c.core.Settle(c.run.Count)
-	n, ok := 0, true
-	for ok && n < maxBatch && (c.run.Count > 0 || c.core.More(&c.run)) {
-		end := min(maxBatch, n+c.run.Count)
-		c.batch = slices.Grow(c.batch[:n], end-n)[:end]
-		ok, n = c.run.Take(inner(c.batch[n:])), end
-	}
+	batch, ok := c.core.TakeBatch(c.batch)
 	c.m.mu.Unlock()
 	if !ok {
 		return nil, c.malformed()
 	}
-	return c.batch[:n:n], nil
+	c.batch = batch
+	return outer(batch), nil
 }
 
 // Records yields what Next returns, until the end of input or a final error, or until
@@ -174,16 +162,16 @@ func (c *Consumer) Records(ctx context.Context) iter.Seq2[Record, error] {
 	}
 }
 
-// nextRun gets a run of records, and passes on the events that come first. If it may
-// not wait and there is none, it returns session.ErrEmpty.
-func (c *Consumer) nextRun(ctx context.Context, wait bool) error {
-	c.undone = 0
+// nextFragment gets more records, and passes on the events that come first. If it may
+// not wait and there is none, it returns consume.ErrEmpty.
+func (c *Consumer) nextFragment(ctx context.Context, wait bool) error {
 	for {
-		if err := c.nextDelivery(ctx, wait); err != nil || c.run.Count > 0 {
+		event, err := c.advance(ctx, wait)
+		if err != nil || c.core.AtHand() {
 			return err
 		}
 		if c.onEvent != nil {
-			if err := c.onEvent(publicEvent(c.run.Event)); err != nil {
+			if err := c.onEvent(publicEvent(event)); err != nil {
 				if errors.Is(err, io.EOF) || errors.Is(err, ErrConfirmNeeded) { // must not pass for the consumer's own
 					err = errors.New("OnEvent: " + err.Error())
 				}
@@ -193,15 +181,15 @@ func (c *Consumer) nextRun(ctx context.Context, wait bool) error {
 	}
 }
 
-func (c *Consumer) nextDelivery(ctx context.Context, wait bool) error {
+func (c *Consumer) advance(ctx context.Context, wait bool) (consume.Event, error) {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
 	for {
-		if err := c.core.Next(time.Now, &c.run); err != session.ErrEmpty || !wait { //nolint:errorlint // never wrapped, and this is a hot path
-			return err
+		if event, err := c.core.Advance(time.Now); err != consume.ErrEmpty || !wait { //nolint:errorlint // never wrapped, and this is a hot path
+			return event, err
 		}
 		if err := c.m.wait(ctx); err != nil {
-			return err
+			return consume.Event{}, err
 		}
 	}
 }
@@ -212,8 +200,7 @@ func (c *Consumer) nextDelivery(ctx context.Context, wait bool) error {
 func (c *Consumer) Confirm() {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
-	c.undone = 0
-	c.core.Confirm(c.run.Count)
+	c.core.Confirm()
 }
 
 // Schema returns the exchange's, waiting for a producer to declare it.
@@ -239,15 +226,27 @@ func (c *Consumer) Schema(ctx context.Context) (string, error) {
 // input with its daemon away, that can be as long as Grace.
 func (c *Consumer) Close() {
 	c.m.mu.Lock()
-	if c.undone > 0 {
-		c.core.Settle(c.run.Count + c.undone)
-	}
-	c.run.Count, c.undone = 0, 0
 	for c.core.Close(time.Now()); !c.core.Gone(); c.core.Close(time.Now()) {
 		_ = c.m.wait(context.Background()) // the session bounds this, by Grace
 	}
 	c.m.mu.Unlock()
 	c.m.shutDown()
+}
+
+// Abort is Close for a consumer whose work has failed for good. The run fails at once for
+// all its clients, with ErrConsumerLost and the reason, which may be nil. After Close, or
+// once the consumer has failed or confirmed all its input, Abort only closes it.
+//
+// An error says that no daemon took the word, so that producers will find out only after
+// their grace period. The consumer is closed all the same.
+func (c *Consumer) Abort(reason error) error {
+	c.m.mu.Lock()
+	aborted := c.core.Abort(time.Now(), reasonText(reason))
+	c.m.mu.Unlock()
+	if c.Close(); aborted {
+		return c.core.AbortErr()
+	}
+	return nil
 }
 
 // WaitingFor says who is absent, such as "producer 1" or a daemon and the last error,

@@ -9,44 +9,76 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shuffled-dev/shuffled/internal/session"
+	"github.com/shuffled-dev/shuffled/internal/session/consume"
 	"github.com/shuffled-dev/shuffled/internal/stream"
 )
 
 // lookupHost is replaced by tests.
 var lookupHost = net.DefaultResolver.LookupHost
 
+// checkAddrs returns a copy of addrs, or the default if there are none.
+func checkAddrs(addrs []string) ([]string, error) {
+	if len(addrs) == 0 {
+		return []string{stream.DefaultAddr}, nil
+	}
+	for _, addr := range addrs {
+		if _, _, err := stream.SplitAddr(addr); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+		}
+	}
+	return slices.Clone(addrs), nil
+}
+
+// literal reports whether an address needs no lookup.
+func literal(name string) bool {
+	host, _, _ := net.SplitHostPort(name)
+	network, _, _ := stream.SplitAddr(name)
+	_, err := netip.ParseAddr(host)
+	return err == nil || network == "unix" || host == ""
+}
+
+// resolve returns the addresses that a name stands for.
+func resolve(ctx context.Context, name string) ([]string, error) {
+	if literal(name) {
+		return []string{name}, nil
+	}
+	host, port, _ := net.SplitHostPort(name)
+	addrs, err := lookupHost(ctx, host)
+	for i, ip := range addrs {
+		addrs[i] = net.JoinHostPort(ip, port)
+	}
+	return addrs, err
+}
+
 // discovery keeps a consumer's sources in step with what its names resolve to.
 type discovery struct {
 	*monitor
-	core     *session.Consumer
+	core     *consume.Consumer
 	options  Options
 	timeout  time.Duration
 	names    []string
 	resolved [][]string // by name; guarded by the lock
 }
 
-func discover(m *monitor, core *session.Consumer, names []string, o Options, timeout time.Duration) {
-	d := &discovery{monitor: m, core: core, options: o, timeout: timeout, names: slices.Clone(names), resolved: make([][]string, len(names))}
+func discover(m *monitor, core *consume.Consumer, names []string, o Options, timeout time.Duration) {
+	d := &discovery{monitor: m, core: core, options: o, timeout: timeout, names: names, resolved: make([][]string, len(names))}
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	for i, name := range names {
-		host, port, _ := net.SplitHostPort(name)
-		network, _, _ := stream.SplitAddr(name)
-		if _, err := netip.ParseAddr(host); err == nil || network == "unix" || host == "" {
-			d.set(i, []string{name}, nil)
+		if literal(name) {
+			d.resolved[i] = []string{name}
 		} else {
-			m.workers.Go(func() { d.follow(i, host, port) }) // one each, so that a slow name holds up no other
+			m.workers.Go(func() { d.follow(i) }) // one each, so that a slow name holds up no other
 		}
 	}
+	d.connect()
 }
 
-func (d *discovery) follow(i int, host, port string) {
+func (d *discovery) follow(i int) {
 	for {
 		ctx, cancel := context.WithTimeout(d.life, d.timeout)
-		addrs, err := lookupHost(ctx, host)
+		addrs, err := resolve(ctx, d.names[i])
 		cancel()
-		for j, ip := range addrs {
-			addrs[j] = net.JoinHostPort(ip, port)
-		}
 		d.set(i, addrs, err)
 		select {
 		case <-d.life.Done():
@@ -68,7 +100,12 @@ func (d *discovery) set(i int, addrs []string, err error) {
 		}
 	}
 	d.resolved[i] = addrs
-	for _, s := range d.core.SetAddrs(slices.Concat(d.resolved...)) {
-		(&link{monitor: d.monitor, dialer: newDialer(d.options, d.timeout, d.names[i]), core: &s.Link, consumer: true, shadowed: s.Shadowed}).start()
+	d.connect()
+}
+
+func (d *discovery) connect() {
+	for _, s := range d.core.SetAddrs(d.resolved) {
+		dialer := d.options.dialer(d.names[s.Name], s.Addr, d.timeout)
+		(&link{monitor: d.monitor, dialer: dialer, core: &s.Link, consumer: true, shadowed: s.Shadowed, timeout: d.timeout}).start()
 	}
 }

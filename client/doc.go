@@ -4,6 +4,8 @@
 // one of the exchange's consumers, or to all, and a [Consumer] reads its share.
 // Producers, consumers and the daemon may start in any order.
 //
+// Give each launch of a job a new [Options].Run, and no launch can be mistaken for another.
+//
 // Records from one producer to one consumer arrive in order. A producer keeps each
 // record until its consumers have confirmed it, and both sides reconnect by
 // themselves, so a cut link or a restarted daemon loses nothing and repeats nothing.

@@ -3,6 +3,7 @@ package client
 import (
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/session"
+	"github.com/shuffled-dev/shuffled/internal/session/consume"
 )
 
 // Errors to match with errors.Is. The error itself says who, why and what to change.
@@ -11,7 +12,8 @@ var (
 	ErrInvalid error = frame.CodeInvalid
 	// ErrTooLarge is a record over the exchange's limit. The producer can go on.
 	ErrTooLarge error = frame.CodeTooLarge
-	// ErrConflict is two declarations that differ, or two producers on one index.
+	// ErrConflict is two declarations that differ, two producers on one index, or a Fresh
+	// consumer that would inherit or displace.
 	ErrConflict error = frame.CodeConflict
 	// ErrNoMemory means that the daemon's budget cannot admit the exchange or client.
 	ErrNoMemory error = frame.CodeNoMemory
@@ -23,14 +25,28 @@ var (
 	ErrFenced error = frame.CodeFenced
 	// ErrProducerLost means that a producer aborted, or vanished before its end.
 	ErrProducerLost error = frame.CodeProducerLost
-	// ErrConsumerLost means that a consumer left with records unconfirmed, and nobody
-	// replaced it in time.
+	// ErrConsumerLost means that a consumer aborted, or that it left with records
+	// unconfirmed and nobody replaced it in time.
 	ErrConsumerLost error = frame.CodeConsumerLost
+	// ErrCancelled means that the run was ended by [Cancel].
+	ErrCancelled error = frame.CodeCancelled
+	// ErrAlreadyFinished means that the run finished before this client came. It has
+	// neither sent nor received anything.
+	ErrAlreadyFinished error = frame.CodeAlreadyFinished
+	// ErrUnsupported means that the daemon is too old for what was asked of it.
+	ErrUnsupported error = frame.CodeUnsupported
 	// ErrUnavailable means that no daemon could be reached for the grace period.
 	ErrUnavailable = session.ErrUnavailable
 	// ErrClosed is the result of using a client after Close or Abort.
 	ErrClosed = session.ErrClosed
 	// ErrConfirmNeeded is no failure. With ManualConfirm, it says that there is nothing
 	// more to read and that a producer is waiting, maybe for [Consumer.Confirm].
-	ErrConfirmNeeded = session.ErrConfirmNeeded
+	ErrConfirmNeeded = consume.ErrConfirmNeeded
 )
+
+func reasonText(reason error) string {
+	if reason == nil {
+		return "it was aborted"
+	}
+	return reason.Error()
+}

@@ -17,9 +17,21 @@ type monitor struct {
 	life    context.Context
 	stop    context.CancelFunc
 	workers sync.WaitGroup
+	tickNow chan struct{}
 }
 
-func (m *monitor) init() { m.life, m.stop = context.WithCancel(context.Background()) }
+func (m *monitor) init() {
+	m.life, m.stop = context.WithCancel(context.Background())
+	m.tickNow = make(chan struct{}, 1)
+}
+
+// signal wakes the goroutine that waits on c, or its next wait. c must have room for one.
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
 
 // notify wakes every waiter. The lock must be held.
 func (m *monitor) notify() {
@@ -58,6 +70,7 @@ func (m *monitor) keepTime(tick func(now time.Time) (time.Duration, bool)) {
 		case <-m.life.Done():
 			return
 		case <-timer.C:
+		case <-m.tickNow:
 		}
 		m.mu.Lock()
 		next, again := tick(time.Now())

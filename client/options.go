@@ -10,11 +10,20 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/transport"
+	"github.com/shuffled-dev/shuffled/internal/transport/socket"
+	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
 // Options are the settings that producers and consumers share. The zero value suits
 // a daemon on the same machine.
 type Options struct {
+	// Run is the run id, in up to 64 bytes: any text that is new for each launch of a job,
+	// and the same for all its clients. Nothing then crosses between launches under one
+	// exchange name, whatever fails. Clients with different ids, or with and without one,
+	// never meet.
+	Run string
+
 	// Token must match the daemon's, if it has one.
 	Token string
 	// TLS turns TLS on. An empty ServerName is taken from the address.
@@ -63,22 +72,30 @@ const (
 	ChecksumOff
 )
 
-const defaultBufferBytes = 2 << 20
+// dialer returns one for addr, which is what name stands for.
+func (o Options) dialer(name, addr string, timeout time.Duration) transport.Dialer {
+	checksum := func(useful bool) bool { return o.Checksum == ChecksumOn || o.Checksum == ChecksumAuto && useful }
+	return &socket.Dialer{Addr: addr, Name: name, TLS: o.TLS, Timeout: timeout, Checksum: checksum}
+}
 
 // hello returns the part of a Hello that both roles fill in alike.
-func (o Options) hello(now time.Time, exchange string, index int) (frame.Hello, error) {
+func (o Options) hello(now time.Time, exchange string, index int) (wire.Hello, error) {
 	if o.Compression > CompressionZstd || o.Checksum > ChecksumOff || o.BufferBytes < 0 {
-		return frame.Hello{}, frame.Errorf(frame.CodeInvalid, "Compression (%d) and Checksum (%d) must be among their constants, and BufferBytes (%d) not negative", o.Compression, o.Checksum, o.BufferBytes)
+		return wire.Hello{}, frame.Errorf(frame.CodeInvalid, "Compression (%d) and Checksum (%d) must be among their constants, and BufferBytes (%d) not negative", o.Compression, o.Checksum, o.BufferBytes)
 	}
 	codec := [...]frame.Features{CompressionS2: frame.FeatureS2, CompressionZstd: frame.FeatureZstd}[o.Compression]
 	grace := cmp.Or(o.Grace, time.Minute)
-	return frame.Hello{
-		Features: frame.FeatureEvents | codec,
+	h := wire.Hello{Run: o.Run, Hello: frame.Hello{
+		Features: frame.FeatureEvents | wire.FeatureRuns | codec,
 		Timeout:  cmp.Or(o.Timeout, min(max(grace/3, 2*time.Second), 10*time.Second)),
 		Grace:    grace,
 		Exchange: exchange, Label: cmp.Or(o.Label, defaultLabel()), Token: o.Token,
 		Position: frame.Position{Incarnation: max(1, rand.Uint64()), Index: index, Started: now.UnixNano()},
-	}, nil
+	}}
+	if o.Run != "" {
+		h.Required = wire.FeatureRuns
+	}
+	return h, nil
 }
 
 func defaultLabel() string {

@@ -8,9 +8,11 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/batching"
 	"github.com/shuffled-dev/shuffled/internal/rules"
-	"github.com/shuffled-dev/shuffled/internal/session"
+	"github.com/shuffled-dev/shuffled/internal/session/produce"
 	"github.com/shuffled-dev/shuffled/internal/stream"
+	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/selector"
 )
 
@@ -31,7 +33,8 @@ type ProducerConfig struct {
 	// Producers is the number of producers. Consumers reach the end of their input when
 	// all have closed. The default is 1.
 	Producers int
-	// Open declares no number of producers: they come and go, and input never ends.
+	// Open declares no number of producers: they come and go, and input never ends. An open
+	// exchange refuses watermarks, idleness and barriers.
 	Open bool
 	// Partitioner picks each record's consumer. The default is selector.Hash.
 	Partitioner selector.Partitioner
@@ -58,7 +61,7 @@ type ProducerConfig struct {
 	Options
 }
 
-func (c ProducerConfig) hello(now time.Time) (frame.Hello, error) {
+func (c ProducerConfig) hello(now time.Time) (wire.Hello, error) {
 	h, err := c.Options.hello(now, c.Exchange, c.Index)
 	if err != nil {
 		return h, err
@@ -90,7 +93,7 @@ func (c ProducerConfig) hello(now time.Time) (frame.Hello, error) {
 // ended with Close or Abort.
 type Producer struct {
 	m         monitor
-	core      *session.Producer
+	core      *produce.Producer
 	partition func(key []byte, consumers int) int
 	consumers int
 }
@@ -104,17 +107,17 @@ func NewProducer(c ProducerConfig) (*Producer, error) {
 		return nil, err
 	}
 	addr := cmp.Or(c.Addr, stream.DefaultAddr)
-	if _, _, err := stream.SplitAddr(addr); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	if _, err := checkAddrs([]string{addr}); err != nil {
+		return nil, err
 	}
 	p := &Producer{partition: c.PartitionFunc, consumers: c.Consumers}
 	p.m.init()
-	bufferBytes := cmp.Or(c.BufferBytes, min(max(defaultBufferBytes, c.Consumers*32<<10), 16<<20))
-	p.core = session.NewProducer(now, addr, hello, bufferBytes, p.m.notify)
+	bufferBytes := cmp.Or(c.BufferBytes, batching.ProducerBufferBytes(c.Consumers))
+	p.core = produce.New(now, addr, hello, bufferBytes, p.m.notify)
 
 	p.m.mu.Lock()
 	defer p.m.mu.Unlock()
-	(&link{monitor: &p.m, dialer: newDialer(c.Options, hello.Timeout, addr), core: &p.core.Link}).start()
+	(&link{monitor: &p.m, dialer: c.dialer(addr, addr, hello.Timeout), core: &p.core.Link}).start()
 	p.m.workers.Go(func() {
 		p.m.keepTime(func(now time.Time) (time.Duration, bool) { return p.core.Tick(now), !p.core.Retired() })
 	})
@@ -162,7 +165,7 @@ func (p *Producer) SendBatch(ctx context.Context, records []Record) (sent int, e
 
 // retry waits if *err says that the buffer is full, and reports whether to try again.
 func (p *Producer) retry(ctx context.Context, err *error) bool {
-	if !errors.Is(*err, session.ErrFull) {
+	if !errors.Is(*err, produce.ErrFull) {
 		return false
 	}
 	*err = p.wait(ctx)
@@ -187,6 +190,7 @@ func (p *Producer) event(ctx context.Context, kind frame.Kind, value uint64) err
 
 // Watermark promises that this producer's later records have times after t, in any
 // unit that the application likes. Each consumer sees the least over its producers.
+// Like Idle, Active and Barrier, it returns ErrInvalid on an open exchange.
 func (p *Producer) Watermark(ctx context.Context, t int64) error {
 	return p.event(ctx, frame.KindWatermark, uint64(t))
 }
@@ -200,6 +204,7 @@ func (p *Producer) Active(ctx context.Context) error { return p.event(ctx, frame
 // Barrier marks a point that each consumer sees once, after all that its producers
 // sent before that id and before anything that they sent after. Ids increase from 1.
 // Later records stay in the buffer until every consumer has confirmed the barrier.
+// An open exchange refuses barriers with ErrInvalid, since it has no set of producers to align.
 func (p *Producer) Barrier(ctx context.Context, id uint64) error {
 	return p.event(ctx, frame.KindBarrier, id)
 }
@@ -242,10 +247,7 @@ func (p *Producer) Close(ctx context.Context) error {
 // The exchange fails for all its clients with ErrProducerLost and the reason, which may be nil; an
 // open exchange carries on. After Close it does nothing, so it can be deferred.
 func (p *Producer) Abort(reason error) {
-	text := "it was aborted"
-	if reason != nil {
-		text = reason.Error()
-	}
+	text := reasonText(reason)
 	p.m.mu.Lock()
 	p.core.Abort(time.Now(), fmt.Errorf("%w: %s", ErrClosed, text), text)
 	for !p.core.Retired() {

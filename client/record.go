@@ -22,3 +22,8 @@ type Record struct {
 func inner(records []Record) []session.Record {
 	return unsafe.Slice((*session.Record)(unsafe.SliceData(records)), len(records))
 }
+
+// outer is the inverse of inner.
+func outer(records []session.Record) []Record {
+	return unsafe.Slice((*Record)(unsafe.SliceData(records)), len(records))
+}

@@ -55,9 +55,9 @@ func (b Batch) PutHeader(dst []byte) {
 // ParseBatch reads a Batch and checks its limits, but not its records. Body is a
 // view of payload.
 func ParseBatch(payload []byte) (Batch, error) {
-	r := reader{rest: payload}
-	b := Batch{Kind: Kind(r.fixed(2)[0]), Count: r.u16(), Seq: r.u64(), First: r.u64()}
-	b.Body = r.rest
+	r := read(payload)
+	b := Batch{Kind: Kind(r.Fixed(2)[0]), Count: r.U16(), Seq: r.U64(), First: r.U64()}
+	b.Body = r.Rest
 	if err := r.done("Batch"); err != nil {
 		return b, err
 	}

@@ -2,8 +2,8 @@ package frame
 
 import (
 	"fmt"
-	"strings"
-	"unicode"
+
+	"github.com/shuffled-dev/shuffled/internal/fields"
 )
 
 // Code is the stable reason that a connection ended. A Code is an error, so that
@@ -12,28 +12,31 @@ type Code uint16
 
 // The codes.
 const (
-	CodeFinished     Code = iota + 1 // no fault: the work is complete
-	CodeLeaving                      // the peer is shutting down
-	CodeCorrupt                      // a checksum failed
-	CodeMalformed                    // a frame broke the protocol
-	CodeTooLarge                     // a frame or a record is over its limit
-	CodeOverrun                      // more was sent than credit allowed
-	CodeUnsupported                  // a version or a feature is missing
-	CodeUnauthorized                 // the token, the certificate or the use of TLS is wrong
-	CodeInvalid                      // a declaration, name, index or key makes no sense
-	CodeConflict                     // two declarations differ, or two producers claim one index
-	CodeFenced                       // another client has taken this one's place
-	CodeNoMemory                     // the daemon's budget cannot admit this
-	CodeLimit                        // too many connections or exchanges
-	CodeTimeout                      // the peer went silent
-	CodeProducerLost                 // a producer failed or never came back
-	CodeConsumerLost                 // a consumer never came back
+	CodeFinished        Code = iota + 1 // no fault: the work is complete
+	CodeLeaving                         // the peer is shutting down
+	CodeCorrupt                         // a checksum failed
+	CodeMalformed                       // a frame broke the protocol
+	CodeTooLarge                        // a frame or a record is over its limit
+	CodeOverrun                         // more was sent than credit allowed
+	CodeUnsupported                     // a version or a feature is missing
+	CodeUnauthorized                    // the token, the certificate or the use of TLS is wrong
+	CodeInvalid                         // a declaration, name, index or key makes no sense
+	CodeConflict                        // two declarations differ, or two producers claim one index
+	CodeFenced                          // another client has taken this one's place
+	CodeNoMemory                        // the daemon's budget cannot admit this
+	CodeLimit                           // too many connections or exchanges
+	CodeTimeout                         // the peer went silent
+	CodeProducerLost                    // a producer failed or never came back
+	CodeConsumerLost                    // a consumer failed the job or never came back
+	CodeAlreadyFinished                 // the run finished before this client came
+	CodeCancelled                       // somebody cancelled the run
+	CodeWait                            // the daemon cannot yet tell which run the client belongs to
 )
 
 var codeNames = [...]string{
 	"unknown error", "finished", "leaving", "corrupt frame", "malformed frame", "too large", "credit overrun",
 	"unsupported", "unauthorized", "invalid", "conflict", "fenced", "not enough memory", "limit reached",
-	"timed out", "producer lost", "consumer lost",
+	"timed out", "producer lost", "consumer lost", "already finished", "cancelled", "not admitted yet",
 }
 
 func (c Code) Error() string {
@@ -42,8 +45,6 @@ func (c Code) Error() string {
 	}
 	return codeNames[c]
 }
-
-const maxMessageBytes = 1024
 
 // Error is the payload of a Close frame.
 type Error struct {
@@ -69,25 +70,18 @@ func (e *Error) Unwrap() error { return e.Code }
 
 // Append implements [Message]. A long message is cut short.
 func (e *Error) Append(dst []byte) []byte {
-	dst = append(appendU16(dst, int(e.Code)), bit(e.Retry, 1))
-	return appendBytes(dst, e.Message[:min(len(e.Message), maxMessageBytes)])
+	dst = append(fields.AppendU16(dst, int(e.Code)), fields.Bit(e.Retry, 1))
+	return fields.AppendMessage(dst, e.Message)
 }
 
 // ParseError reads a Close frame, and returns a CodeMalformed error if it cannot.
 // The message is a peer's text on its way to logs and terminals, so control
 // characters become spaces.
 func ParseError(payload []byte) *Error {
-	r := reader{rest: payload}
-	e := &Error{Code: Code(r.u16()), Retry: r.u8()&1 != 0}
-	message := r.bytes()
-	if r.short {
+	r := read(payload)
+	e := &Error{Code: Code(r.U16()), Retry: r.U8()&1 != 0, Message: r.Message()}
+	if r.Short {
 		return Errorf(CodeMalformed, "Close frame ends before its last field")
 	}
-	e.Message = strings.Map(func(c rune) rune {
-		if unicode.IsControl(c) {
-			return ' '
-		}
-		return c
-	}, string(message[:min(len(message), maxMessageBytes)]))
 	return e
 }

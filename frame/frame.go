@@ -10,6 +10,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
+
+	"github.com/shuffled-dev/shuffled/internal/fields"
 )
 
 // Version is the protocol version. The protocol grows by [Features] instead.
@@ -52,6 +54,18 @@ const (
 
 const flagChecksum = 1
 
+// reader adds this package's messages to the fields that it can take.
+type reader struct{ fields.Reader }
+
+func read(payload []byte) reader { return reader{fields.Reader{Rest: payload}} }
+
+func (r *reader) done(what string) error {
+	if r.Short {
+		return Errorf(CodeMalformed, "%s frame ends before its last field", what)
+	}
+	return nil
+}
+
 // ErrIncomplete means that the bytes so far are the start of a frame.
 var ErrIncomplete = errors.New("frame: incomplete")
 
@@ -67,7 +81,7 @@ type Header struct {
 
 // Put writes h to the first HeaderBytes of dst.
 func (h Header) Put(dst []byte) {
-	dst[0], dst[1] = byte(h.Type), bit(h.Checksummed, flagChecksum)
+	dst[0], dst[1] = byte(h.Type), fields.Bit(h.Checksummed, flagChecksum)
 	le.PutUint32(dst[2:], uint32(h.Length))
 	le.PutUint32(dst[6:], h.Checksum)
 	le.PutUint16(dst[10:], uint16(crc32.ChecksumIEEE(dst[:10])))
@@ -153,9 +167,9 @@ func AppendNumbers(dst []byte, t Type, numbers ...uint64) []byte {
 
 // ParseNumbers reads a payload written by [AppendNumbers].
 func ParseNumbers(payload []byte, numbers ...*uint64) error {
-	r := reader{rest: payload}
+	r := read(payload)
 	for _, n := range numbers {
-		*n = r.u64()
+		*n = r.U64()
 	}
 	return r.done("control")
 }

@@ -1,6 +1,10 @@
 package frame
 
-import "time"
+import (
+	"time"
+
+	"github.com/shuffled-dev/shuffled/internal/fields"
+)
 
 // Features is a set of optional parts of the protocol. A client offers some in its
 // Hello, and the daemon's Welcome says which are in force.
@@ -37,31 +41,31 @@ type Hello struct {
 
 // Append implements [Message].
 func (h Hello) Append(dst []byte) []byte {
-	dst = le.AppendUint32(appendU16(dst, Version), uint32(h.Features))
-	dst = append(dst, bit(h.Consumer, 1)|bit(h.Resume, 2)|bit(h.Manual, 4))
-	dst = appendMillis(appendMillis(dst, h.Timeout), h.Grace)
-	dst = appendBytes(appendBytes(appendBytes(dst, h.Exchange), h.Label), h.Token)
+	dst = le.AppendUint32(fields.AppendU16(dst, Version), uint32(h.Features))
+	dst = append(dst, fields.Bit(h.Consumer, 1)|fields.Bit(h.Resume, 2)|fields.Bit(h.Manual, 4))
+	dst = fields.AppendMillis(fields.AppendMillis(dst, h.Timeout), h.Grace)
+	dst = fields.AppendBytes(fields.AppendBytes(fields.AppendBytes(dst, h.Exchange), h.Label), h.Token)
 	dst = h.Position.Append(dst)
 	if h.Consumer {
 		return dst
 	}
-	return h.Declaration.Append(appendBytes(le.AppendUint64(dst, h.Sent), h.Finished))
+	return h.Declaration.Append(fields.AppendBytes(le.AppendUint64(dst, h.Sent), h.Finished))
 }
 
 // ParseHello reads a Hello. Finished is a view of payload.
 func ParseHello(payload []byte) (Hello, error) {
-	r := reader{rest: payload}
-	if v := r.u16(); v != Version && !r.short {
+	r := read(payload)
+	if v := r.U16(); v != Version && !r.Short {
 		return Hello{}, Errorf(CodeUnsupported, "the client speaks protocol version %d and this daemon version %d: upgrade the older one", v, Version)
 	}
-	h := Hello{Features: Features(r.u32())}
-	flags := r.u8()
+	h := Hello{Features: Features(r.U32())}
+	flags := r.U8()
 	h.Consumer, h.Resume, h.Manual = flags&1 != 0, flags&2 != 0, flags&4 != 0
-	h.Timeout, h.Grace = r.millis(), r.millis()
-	h.Exchange, h.Label, h.Token = r.text(), r.text(), r.text()
+	h.Timeout, h.Grace = r.Millis(), r.Millis()
+	h.Exchange, h.Label, h.Token = r.Text(), r.Text(), r.Text()
 	h.Position = r.position()
 	if !h.Consumer {
-		h.Sent, h.Finished, h.Declaration = r.u64(), r.bytes(), r.declaration()
+		h.Sent, h.Finished, h.Declaration = r.U64(), r.Bytes(), r.declaration()
 	}
 	return h, r.done("Hello")
 }
@@ -77,13 +81,13 @@ type Welcome struct {
 // Append implements [Message].
 func (w Welcome) Append(dst []byte) []byte {
 	dst = le.AppendUint64(le.AppendUint32(dst, uint32(w.Features)), w.Daemon)
-	return append(le.AppendUint64(dst, w.Next), bit(w.Replaced, 1))
+	return append(le.AppendUint64(dst, w.Next), fields.Bit(w.Replaced, 1))
 }
 
 // ParseWelcome reads a Welcome.
 func ParseWelcome(payload []byte) (Welcome, error) {
-	r := reader{rest: payload}
-	w := Welcome{Features: Features(r.u32()), Daemon: r.u64(), Next: r.u64(), Replaced: r.u8()&1 != 0}
+	r := read(payload)
+	w := Welcome{Features: Features(r.U32()), Daemon: r.U64(), Next: r.U64(), Replaced: r.U8()&1 != 0}
 	return w, r.done("Welcome")
 }
 
@@ -101,22 +105,22 @@ type Declaration struct {
 
 // Append implements [Message].
 func (d Declaration) Append(dst []byte) []byte {
-	dst = append(dst, d.Partitioner, d.KeyType, bit(d.Unbounded, 1))
-	dst = appendU16(appendU16(appendU16(dst, d.Producers), d.Consumers), d.KeyGroups)
-	return appendBytes(le.AppendUint32(dst, uint32(d.MaxRecordBytes)), d.Schema)
+	dst = append(dst, d.Partitioner, d.KeyType, fields.Bit(d.Unbounded, 1))
+	dst = fields.AppendU16(fields.AppendU16(fields.AppendU16(dst, d.Producers), d.Consumers), d.KeyGroups)
+	return fields.AppendBytes(le.AppendUint32(dst, uint32(d.MaxRecordBytes)), d.Schema)
 }
 
 func (r *reader) declaration() Declaration {
 	return Declaration{
-		Partitioner: r.u8(), KeyType: r.u8(), Unbounded: r.u8()&1 != 0,
-		Producers: r.u16(), Consumers: r.u16(), KeyGroups: r.u16(),
-		MaxRecordBytes: int(r.u32()), Schema: r.text(),
+		Partitioner: r.U8(), KeyType: r.U8(), Unbounded: r.U8()&1 != 0,
+		Producers: r.U16(), Consumers: r.U16(), KeyGroups: r.U16(),
+		MaxRecordBytes: int(r.U32()), Schema: r.Text(),
 	}
 }
 
 // ParseDeclaration reads a Declaration.
 func ParseDeclaration(payload []byte) (Declaration, error) {
-	r := reader{rest: payload}
+	r := read(payload)
 	d := r.declaration()
 	return d, r.done("Declaration")
 }

@@ -1,6 +1,10 @@
 package frame
 
-import "time"
+import (
+	"time"
+
+	"github.com/shuffled-dev/shuffled/internal/fields"
+)
 
 // Position is one row of a consumer's producer table: how far it has confirmed that
 // producer, and what the producer's events add up to at that point. It is all that
@@ -36,24 +40,24 @@ func (p *Position) Merge(o Position) bool {
 
 // Append implements [Message].
 func (p Position) Append(dst []byte) []byte {
-	dst = le.AppendUint64(appendU16(le.AppendUint64(dst, p.Incarnation), p.Index), uint64(p.Started))
-	dst = append(dst, bit(p.Replace, 1)|bit(p.Idle, 2)|bit(p.Ended, 4)|bit(p.Done, 8))
-	dst = appendU16(le.AppendUint64(dst, p.Next), p.Skip)
+	dst = le.AppendUint64(fields.AppendU16(le.AppendUint64(dst, p.Incarnation), p.Index), uint64(p.Started))
+	dst = append(dst, fields.Bit(p.Replace, 1)|fields.Bit(p.Idle, 2)|fields.Bit(p.Ended, 4)|fields.Bit(p.Done, 8))
+	dst = fields.AppendU16(le.AppendUint64(dst, p.Next), p.Skip)
 	return le.AppendUint64(le.AppendUint64(le.AppendUint64(dst, uint64(p.Watermark)), p.Barrier), p.Resolved)
 }
 
 func (r *reader) position() Position {
-	p := Position{Incarnation: r.u64(), Index: r.u16(), Started: int64(r.u64())}
-	flags := r.u8()
+	p := Position{Incarnation: r.U64(), Index: r.U16(), Started: int64(r.U64())}
+	flags := r.U8()
 	p.Replace, p.Idle, p.Ended, p.Done = flags&1 != 0, flags&2 != 0, flags&4 != 0, flags&8 != 0
-	p.Next, p.Skip = r.u64(), r.u16()
-	p.Watermark, p.Barrier, p.Resolved = int64(r.u64()), r.u64(), r.u64()
+	p.Next, p.Skip = r.U64(), r.U16()
+	p.Watermark, p.Barrier, p.Resolved = int64(r.U64()), r.U64(), r.U64()
 	return p
 }
 
 // ParsePosition reads a Confirm frame.
 func ParsePosition(payload []byte) (Position, error) {
-	r := reader{rest: payload}
+	r := read(payload)
 	p := r.position()
 	return p, r.done("Confirm")
 }
@@ -75,16 +79,16 @@ type Producer struct {
 
 // Append implements [Message].
 func (p Producer) Append(dst []byte) []byte {
-	dst = appendMillis(append(p.Position.Append(dst), bit(p.Local, 1)|bit(p.Gone, 2)), p.Grace)
-	return appendBytes(le.AppendUint64(le.AppendUint64(dst, p.Replayed), p.Inherited), p.Label)
+	dst = fields.AppendMillis(append(p.Position.Append(dst), fields.Bit(p.Local, 1)|fields.Bit(p.Gone, 2)), p.Grace)
+	return fields.AppendBytes(le.AppendUint64(le.AppendUint64(dst, p.Replayed), p.Inherited), p.Label)
 }
 
 // ParseProducer reads a Producer frame.
 func ParseProducer(payload []byte) (Producer, error) {
-	r := reader{rest: payload}
+	r := read(payload)
 	p := Producer{Position: r.position()}
-	flags := r.u8()
-	p.Local, p.Gone, p.Grace = flags&1 != 0, flags&2 != 0, r.millis()
-	p.Replayed, p.Inherited, p.Label = r.u64(), r.u64(), r.text()
+	flags := r.U8()
+	p.Local, p.Gone, p.Grace = flags&1 != 0, flags&2 != 0, r.Millis()
+	p.Replayed, p.Inherited, p.Label = r.U64(), r.U64(), r.Text()
 	return p, r.done("Producer")
 }

@@ -1,5 +1,7 @@
 package frame
 
+import "github.com/shuffled-dev/shuffled/internal/fields"
+
 // Set is a bitmap of indexes: index i is bit i%8 of byte i/8. Nil is the empty set.
 type Set []byte
 
@@ -17,12 +19,12 @@ func (s *Set) Put(i int, member bool) bool {
 }
 
 // Append implements [Message].
-func (s Set) Append(dst []byte) []byte { return appendBytes(dst, s) }
+func (s Set) Append(dst []byte) []byte { return fields.AppendBytes(dst, s) }
 
 // ParseSet reads a Done frame. The set is a view of payload.
 func ParseSet(payload []byte) (Set, error) {
-	r := reader{rest: payload}
-	s := r.bytes()
+	r := read(payload)
+	s := r.Bytes()
 	return s, r.done("Done")
 }
 
@@ -37,7 +39,7 @@ func (c Consumers) Append(dst []byte) []byte { return c.Finished.Append(c.Presen
 
 // ParseConsumers reads a Consumers frame. The sets are views of payload.
 func ParseConsumers(payload []byte) (Consumers, error) {
-	r := reader{rest: payload}
-	c := Consumers{Present: r.bytes(), Finished: r.bytes()}
+	r := read(payload)
+	c := Consumers{Present: r.Bytes(), Finished: r.Bytes()}
 	return c, r.done("Consumers")
 }

@@ -50,13 +50,13 @@ func (s *Server) clientFlags() (flags []string) {
 func (s *Server) snapshot() (admin.Snapshot, error) {
 	shot := admin.Snapshot{
 		ID: s.shared.ID, Listen: s.addrs, ClientFlags: s.clientFlags(),
-		MemoryBytes: s.config.MemoryBytes, Totals: exchange.Totals{Refused: s.turnedAway.Load()},
+		MemoryBytes: s.config.MemoryBytes, Totals: exchange.Totals{Refused: s.acceptor.Refused.Load()},
 	}
 	err := s.eachHub(func(h *exchange.Hub) {
 		exchanges, totals := h.Status(time.Now())
 		shot.Exchanges = append(shot.Exchanges, exchanges...)
 		shot.Totals.Add(totals)
 	})
-	shot.Time, shot.Draining, shot.Connections, shot.Pool = time.Now(), s.shared.Draining.Load(), int(s.connections.Load()), s.shared.Pool.Stats()
+	shot.Time, shot.Draining, shot.Connections, shot.Pool = time.Now(), s.shared.Draining.Load(), int(s.acceptor.Connections.Load()), s.shared.Pool.Stats()
 	return shot, err
 }

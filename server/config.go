@@ -76,7 +76,7 @@ const (
 	maxDefaultMemory   = 4 << 30
 
 	processBytes = 20 << 20 // code, runtime, handshakes and the admin port
-	loopBytes    = 2 << 20  // a read buffer and tombstones
+	loopBytes    = 2 << 20  // a read buffer, and the history of runs that have ended
 	minPoolBytes = 4 << 20
 )
 

@@ -81,7 +81,7 @@ func wantIdle(t testing.TB, s *Server) {
 	t.Helper()
 	until(t, "every segment is back in the pool", func() bool {
 		stats := s.shared.Pool.Stats()
-		return stats.Free() == stats.Total && stats.InUse == 0 && s.connections.Load() == 0
+		return stats.Free() == stats.Total && stats.InUse == 0 && s.acceptor.Connections.Load() == 0
 	})
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/shuffled-dev/shuffled/client"
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/transport/accept"
 )
 
 func headerOnly(t frame.Type, length int) []byte {
@@ -94,7 +95,7 @@ func TestConnectionsAndHandshakesAreLimited(t *testing.T) {
 	wantError(t, dialPeer(t, newDaemon(t, Config{HandshakeTimeout: 20 * time.Millisecond}).Addr()).lastWord(), frame.CodeTimeout, "20ms")
 
 	s := newDaemon(t, Config{MaxConnections: 1, HandshakeTimeout: time.Hour})
-	for range lobbySize + 10 { // silent ones cannot keep a real client out
+	for range accept.LobbySize + 10 { // silent ones cannot keep a real client out
 		dialPeer(t, s.Addr())
 	}
 	greetAs(t, s.Addr(), producerHello("x", 1)).hear(frame.TypeWelcome)

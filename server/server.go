@@ -15,14 +15,13 @@ import (
 	"math/rand/v2"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/rs/zerolog"
 
 	"github.com/shuffled-dev/shuffled/internal/admin"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
 	"github.com/shuffled-dev/shuffled/internal/stream"
+	"github.com/shuffled-dev/shuffled/internal/transport/accept"
+	"github.com/shuffled-dev/shuffled/internal/transport/loop"
 	"github.com/shuffled-dev/shuffled/memseg"
 )
 
@@ -30,23 +29,15 @@ import (
 type Server struct {
 	config    Config
 	shared    *exchange.Shared
-	loops     []*loop
+	loops     []*loop.Loop
 	seed      maphash.Seed
 	listeners []net.Listener
 	addrs     []string
 	admin     *admin.Server // nil without Config.Admin
 	adminAddr string
-	lobby     lobby
-	refusals  zerolog.Logger // sampled, since strangers decide how many there are
-
-	connections atomic.Int64
-	turnedAway  atomic.Uint64 // connections refused before they reached a loop
-
-	life     context.Context // ends when Close begins
-	stop     context.CancelFunc
-	greeters sync.WaitGroup // accept loops and handshakes
-	bridges  sync.WaitGroup
-	close    func()
+	acceptor  *accept.Acceptor
+	stop      context.CancelFunc // the acceptor
+	close     func()
 }
 
 // Start listens and returns. The daemon runs until Close or Shutdown.
@@ -65,11 +56,12 @@ func Start(c Config) (*Server, error) {
 		BuffersPerChannel: c.BuffersPerChannel, FloatingBuffers: c.FloatingBuffers, BufferTimeout: c.BufferTimeout,
 	}}
 	if c.TLS != nil {
-		s.shared.LayerBytes = tlsBytes + bridgeBytes
+		s.shared.LayerBytes = loop.TLSBytes
 	}
-	s.lobby.init()
-	s.refusals = c.Logger.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Second})
-	s.life, s.stop = context.WithCancel(context.Background())
+	life, stop := context.WithCancel(context.Background())
+	s.stop, s.acceptor = stop, accept.New(life, accept.Config{
+		Token: c.Token, TLS: c.TLS, HandshakeTimeout: c.HandshakeTimeout, MaxConnections: c.MaxConnections, LoopFor: s.loopFor, Log: c.Logger,
+	})
 	s.close = sync.OnceFunc(s.tearDown)
 	if err := s.setUp(); err != nil {
 		s.Close()
@@ -84,7 +76,7 @@ func Start(c Config) (*Server, error) {
 	}
 	entry.Msg("serving")
 	for _, l := range s.listeners {
-		s.greeters.Go(func() { s.accept(l) })
+		s.acceptor.Serve(l)
 	}
 	return s, nil
 }
@@ -101,7 +93,7 @@ func (s *Server) setUp() error {
 		}
 	}
 	for range s.config.Loops {
-		l, err := startLoop(s.shared)
+		l, err := loop.Start(s.shared)
 		if err != nil {
 			return fmt.Errorf("start an event loop: %w", err)
 		}
@@ -113,7 +105,7 @@ func (s *Server) setUp() error {
 // Addr is the first address that the daemon listens on, with its real port.
 func (s *Server) Addr() string { return s.addrs[0] }
 
-func (s *Server) loopFor(exchangeName string) *loop {
+func (s *Server) loopFor(exchangeName string) *loop.Loop {
 	return s.loops[maphash.String(s.seed, exchangeName)%uint64(len(s.loops))]
 }
 
@@ -122,7 +114,7 @@ var errClosed = errors.New("the daemon is closed")
 // eachHub calls f for one hub after another, each on its own loop.
 func (s *Server) eachHub(f func(*exchange.Hub)) error {
 	for _, l := range s.loops {
-		if !l.call(func() { f(l.hub) }) {
+		if !l.Call(f) {
 			return errClosed
 		}
 	}
@@ -187,11 +179,10 @@ func (s *Server) tearDown() {
 	for _, l := range s.listeners {
 		l.Close()
 	}
-	s.greeters.Wait() // enrolling in a loop that has stopped would wait for ever
+	s.acceptor.Wait() // enrolling in a loop that has stopped would wait for ever
 	for _, l := range s.loops {
-		l.stop()
+		l.Stop()
 	}
-	s.bridges.Wait()
 	if err := s.shared.Pool.Close(); err != nil {
 		s.config.Logger.Error().Err(err).Msg("could not unmap the pool")
 	}

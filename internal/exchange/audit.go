@@ -7,48 +7,58 @@ import "fmt"
 // simulator and the fuzzer call it after every step.
 func (h *Hub) Audit() error {
 	claimed, inUse := 0, 0
-	for _, x := range h.exchanges {
-		c, u := x.pool.Size()
+	for _, r := range h.runs {
+		c, u := r.claim.Size()
 		claimed, inUse = claimed+c, inUse+u
-		if x.declared() && x.failure == nil {
-			if err := x.audit(c); err != nil {
-				return fmt.Errorf("exchange %q: %w", x.name, err)
-			}
+		if err := r.audit(c); err != nil {
+			return fmt.Errorf("%s: %w", r, err)
 		}
 	}
 	if s := h.Pool.Stats(); s.Free() < 0 || s.Lent > s.Total/2 || s.Reserved+s.Lent != claimed || s.InUse > inUse {
-		return fmt.Errorf("the pool says %+v, and exchanges claim %d and use %d", s, claimed, inUse)
+		return fmt.Errorf("the pool says %+v, and runs claim %d and use %d", s, claimed, inUse)
 	}
 	return nil
 }
 
-func (x *exchange) audit(claimed int) error {
-	inflight := map[*seat]int{}
-	runs, logged := 0, 0
-	for _, p := range x.local {
-		inflight[p.seat] += 0
-		for i := range p.inflight.Len() {
-			inflight[p.seat] += int(p.inflight.At(i).bytes)
-			runs += int(p.inflight.At(i).runs)
+func (r *run) audit(claimed int) error {
+	shape, reports := r.claim.Shape(), 0
+	for _, c := range r.channels {
+		reports += c.ends.ReportCount()
+	}
+	switch {
+	case r.ended():
+		return fmt.Errorf("it has ended and was not freed")
+	case shape.Channels != len(r.channels) || shape.Reports != reports:
+		return fmt.Errorf("it has %d channels and %d reports, and claims for %+v", len(r.channels), reports, shape)
+	case !r.declared():
+		return nil
+	}
+	retained := map[*allowance]int{}
+	fragments, logged := 0, 0
+	for _, p := range r.producers {
+		retained[p.allowance] += 0
+		for seq := p.retention.Released(); seq < p.retention.Received(); seq++ {
+			retained[p.allowance] += int(p.retention.At(seq).Bytes)
+			fragments += int(p.retention.At(seq).Fragments)
 		}
 	}
 	promised, used := 0, 0
-	for s, bytes := range inflight {
-		if bytes != s.account.Used() {
-			return fmt.Errorf("a producer has %d bytes in flight and is charged for %d", bytes, s.account.Used())
+	for a, bytes := range retained {
+		if bytes != a.account.Used() {
+			return fmt.Errorf("a producer has %d bytes retained and is charged for %d", bytes, a.account.Used())
 		}
-		promised, used = promised+s.account.Held(), used+bytes
+		promised, used = promised+a.account.Held(), used+bytes
 	}
-	for _, c := range x.consumers {
-		runs -= c.unconfirmedRuns
-		if len(x.partition.Logs) > 1 {
+	for _, c := range r.channels {
+		fragments -= c.fragments
+		if len(r.partition.Logs) > 1 {
 			logged += c.view.Unconfirmed()
 		} else {
 			logged = max(logged, c.view.Unconfirmed())
 		}
 	}
-	if slack := x.hub.partitionConfig(x.declaration).SlackBytes(); runs != 0 || logged > used || promised+used+slack > claimed {
-		return fmt.Errorf("%d runs unaccounted for; %d bytes in logs, %d charged and %d promised, against a claim of %d with %d of slack", runs, logged, used, promised, claimed, slack)
+	if fragments != 0 || logged > used || promised+used+shape.SlackBytes > claimed {
+		return fmt.Errorf("%d fragments unaccounted for; %d bytes in logs, %d charged and %d promised, against a claim of %d with %d of slack", fragments, logged, used, promised, claimed, shape.SlackBytes)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/memseg"
 )
 
@@ -36,7 +37,7 @@ func (s *script) position() frame.Position {
 	}
 }
 
-func (s *script) hello() frame.Hello {
+func (s *script) hello() wire.Hello {
 	flags := s.below(256)
 	h := frame.Hello{
 		Consumer: flags&1 != 0, Resume: flags&2 != 0, Manual: flags&4 != 0, Features: frame.Features(flags >> 3 & 3), Exchange: string(rune('a' + flags>>7)),
@@ -45,15 +46,23 @@ func (s *script) hello() frame.Hello {
 	h.Sent = h.Position.Next + uint64(s.below(3))
 	shape := s.below(256)
 	h.Declaration = frame.Declaration{Partitioner: uint8(shape & 7), Producers: shape >> 3 & 3, Consumers: 1 + shape>>5%3, KeyGroups: 8, MaxRecordBytes: 100_000}
-	return h
+	if flags = s.below(256); flags&1 == 0 {
+		return wire.Hello{Hello: h}
+	}
+	h.Features |= wire.FeatureRuns
+	return wire.Hello{
+		Hello: h, Run: []string{"", "", "", "r"}[flags>>1&3], Fresh: flags&24 == 24, Unanswered: flags&32 != 0, Cancel: flags == 255, Age: time.Duration(s.below(4)) * time.Second,
+		Met:     []wire.Met{{Index: s.below(3), Incarnation: uint64(s.below(9))}}[:flags>>6&1],
+		History: wire.History{EndedAt: int64(s.below(4) - 2), Finished: []uint64{uint64(s.below(32))}, Failed: []uint64{uint64(s.below(32))}},
+	}
 }
 
 // frame is mostly well-formed, since that is what reaches the logic behind the decoders.
 func (s *script) frame(l *Link) []byte {
 	kind := frame.Type(s.below(24))
-	switch p, _ := l.party.(*producer); {
+	switch p, _ := l.peer.(*producer); {
 	case kind > frame.TypeConfirm && p != nil:
-		b := frame.Batch{Kind: frame.Kind(s.below(12) / 2), Seq: p.received, Body: binary.LittleEndian.AppendUint64(nil, uint64(s.below(4)))}
+		b := frame.Batch{Kind: frame.Kind(s.below(12) / 2), Seq: p.retention.Received(), Body: binary.LittleEndian.AppendUint64(nil, uint64(s.below(4)))}
 		if b.Kind == frame.KindRecords || s.below(2) == 0 {
 			b.Kind, b.Count = frame.KindRecords, 1+s.below(3)
 			b.Body = bytes.Repeat(frame.AppendRecord(s.take(s.below(4)/3*2), s.take(1), make([]byte, s.below(256)*s.below(4)*128)), b.Count)
@@ -64,12 +73,12 @@ func (s *script) frame(l *Link) []byte {
 		return f
 	case kind > frame.TypeConfirm:
 		return frame.Append(nil, frame.TypeConfirm, s.position())
-	case kind == frame.TypeCredit || kind == frame.TypeBacklog || kind == frame.TypeRelease:
+	case kind == frame.TypeHeartbeat || kind == frame.TypeCredit || kind == frame.TypeBacklog || kind == frame.TypeRelease:
 		return frame.AppendNumbers(nil, kind, uint64(s.below(256))<<s.below(64), 1<<s.below(64))
 	case kind == frame.TypeDone:
 		return frame.Append(nil, kind, frame.Set(s.take(1)))
 	case kind == frame.TypeClose:
-		return frame.Append(nil, kind, &frame.Error{Code: frame.Code(s.below(3)), Retry: s.below(2) == 0})
+		return frame.Append(nil, kind, &frame.Error{Code: []frame.Code{0, 1, 1, 2, 15, 16, 18}[s.below(7)], Retry: s.below(2) == 0})
 	}
 	f := append(make([]byte, frame.HeaderBytes), s.take(s.below(80))...)
 	frame.Seal(f, kind, false)
@@ -114,7 +123,10 @@ func FuzzConnections(f *testing.F) {
 		for len(s) > 0 {
 			i, action := s.below(len(links)), s.below(16)
 			switch l := links[i]; {
-			case l == nil || l.party == nil:
+			case l == nil || l.peer == nil:
+				if l != nil {
+					l.Released()
+				}
 				sinks[i] = &sink{room: 100 << s.below(16)}
 				links[i] = hub.Attach(now, sinks[i], s.hello(), s.below(2)<<16)
 			case action == 15:
@@ -145,8 +157,13 @@ func FuzzConnections(f *testing.F) {
 			now = now.Add(time.Minute)
 			hub.Tick(now)
 		}
-		if stats := pool.Stats(); stats.Free() != stats.Total || stats.InUse != 0 || len(hub.exchanges) != 0 {
-			t.Fatalf("with every client gone, %d exchanges hold %+v", len(hub.exchanges), stats)
+		for _, l := range links {
+			if l != nil {
+				l.Released()
+			}
+		}
+		if stats := pool.Stats(); stats.Free() != stats.Total || stats.InUse != 0 || len(hub.runs) != 0 {
+			t.Fatalf("with every client gone, %d runs hold %+v", len(hub.runs), stats)
 		}
 	})
 }

@@ -1,7 +1,12 @@
 // Package exchange is the daemon's protocol logic. It has no sockets, goroutines or
-// clock: a transport feeds it bytes and the time, and it writes through [Conn].
+// clock: a transport feeds it bytes and the time, and it writes through a transport.Conn.
 //
-// A [Hub] and everything in it belongs to one event loop. Hubs share only a [Shared].
+// A [Hub] holds the runs of one event loop. A run has a channel for each consumer index,
+// and the producers that use this daemon. Members, which are the consumers' processes,
+// hold the channels. Hubs share only a [Shared].
+//
+// Handling an event may end a run, but never frees anything that the caller could still be
+// using. That is done between events, in [Hub.settle].
 package exchange
 
 import (
@@ -12,13 +17,16 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/exchange/budget"
+	"github.com/shuffled-dev/shuffled/internal/exchange/history"
+	"github.com/shuffled-dev/shuffled/internal/exchange/route"
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/memseg"
 )
 
 // Shared is what the hubs of one daemon have in common.
 type Shared struct {
-	ID                uint64 // identifies this run of the daemon
+	ID                uint64 // random, and new each time that the daemon starts
 	Pool              *memseg.Pool
 	MaxExchanges      int
 	LayerBytes        int // claimed ahead for every client, where the daemon requires TLS
@@ -29,92 +37,88 @@ type Shared struct {
 	Log               zerolog.Logger
 
 	Draining atomic.Bool  // refuse new work
-	places   atomic.Int64 // exchanges in all hubs
+	places   atomic.Int64 // runs in all hubs
+	demand   budget.Demand
 }
 
 // maxTick is the longest that a hub goes without looking at its timers.
 const maxTick = 250 * time.Millisecond
 
-// Hub holds the exchanges of one event loop.
+// Hub holds the runs of one event loop. All the runs of a name must go to one hub.
 type Hub struct {
 	*Shared
-	byName    map[string]*exchange
-	exchanges []*exchange // the same, in a repeatable order
-	graves    graveyard
+	byName map[string][]*run
+	runs   []*run // the same, in a repeatable order
+
+	lastWords history.LastWords
+	endings   history.Endings
+	troubles  troubles
 	totals    Totals
 
-	dirty   []*Link     // may have something to write
-	holding []*exchange // have a hold
+	changed []*run  // may have something to free
+	dirty   []*Link // may have something to write
+	holding []*run  // are holding frames back
 	iovecs  [][]byte
-	router  router
+	router  route.Router
 }
 
 // NewHub returns an empty hub.
-func NewHub(s *Shared) *Hub { return &Hub{Shared: s, byName: map[string]*exchange{}} }
+func NewHub(s *Shared) *Hub { return &Hub{Shared: s, byName: map[string][]*run{}} }
 
-// Attach answers a Hello that the transport has read and authenticated. If it
-// refuses, it writes the reason and closes conn, and the link ignores further calls.
-// layerBytes is the memory that TLS and compression take on this connection.
-func (h *Hub) Attach(now time.Time, conn Conn, hello frame.Hello, layerBytes int) *Link {
-	l := &Link{hub: h, conn: conn, features: hello.Features, manual: hello.Manual, timeout: hello.Timeout, heardAt: now, spokeAt: now}
-	if err := h.admit(now, l, hello, max(0, layerBytes-h.LayerBytes)); err != nil {
-		if err.Code != frame.CodeFinished {
-			h.totals.Refused++
-			h.Log.Warn().Str("exchange", hello.Exchange).Str("client", hello.Label).Err(err).Msg("refused a client")
-		}
-		l.close(now, err)
+func (h *Hub) find(key history.Key) *run {
+	if i := slices.IndexFunc(h.byName[key.Name], func(r *run) bool { return r.key == key }); i >= 0 {
+		return h.byName[key.Name][i]
 	}
-	return l
+	return nil
 }
 
-func (h *Hub) admit(now time.Time, l *Link, hello frame.Hello, layerBytes int) *frame.Error {
-	if err := rules.CheckHello(hello); err != nil {
-		return err
-	}
-	if err := h.graves.find(hello.Position.Incarnation); err != nil {
-		return err
-	}
-	x := h.byName[hello.Exchange]
-	if x != nil && x.failure != nil {
-		if x.tellOfFailure(hello) {
-			return x.failure
-		}
-		h.remove(x) // a new run takes over the name
-		x = nil
-	}
-	if x == nil {
-		if !h.takePlace() {
-			err := frame.Errorf(frame.CodeLimit, "the daemon already has its limit of %d exchanges: raise --max-exchanges", h.MaxExchanges)
-			err.Retry = hello.Resume
-			return err
-		}
-		x = &exchange{hub: h, name: hello.Exchange, pool: h.Pool.NewLocal(), createdAt: now, producers: map[uint64]*producer{}}
-		h.byName[x.name] = x
-		h.exchanges = append(h.exchanges, x)
-	}
-	err := x.admit(now, l, hello, layerBytes)
-	x.reap(now)
-	return err
-}
-
-// takePlace counts a new exchange against the daemon's limit, if there is room.
-func (h *Hub) takePlace() bool {
+// start adds a run, if the daemon's limit allows.
+func (h *Hub) start(now time.Time, key history.Key) *run {
 	if h.places.Add(1) > int64(h.MaxExchanges) {
 		h.places.Add(-1)
-		return false
+		return nil
 	}
-	return true
+	r := &run{
+		hub: h, key: key, kind: &counted{}, claim: budget.NewClaim(h.Pool, &h.demand),
+		createdAt: now, quietSince: now, byIncarnation: map[uint64]*producer{},
+	}
+	if last := h.endings.Find(now, key); last != nil {
+		r.followsInherited = last.Inherited && now.Sub(last.At) < time.Minute
+	}
+	h.byName[key.Name], h.runs = append(h.byName[key.Name], r), append(h.runs, r)
+	h.updateNotices(key.Name)
+	return r
 }
 
-// remove frees an exchange that has no links left, and its name.
-func (h *Hub) remove(x *exchange) {
-	x.dropBuffers()
-	x.pool.Close()
-	x.over = true
-	delete(h.byName, x.name)
-	i := slices.Index(h.exchanges, x)
-	h.exchanges = slices.Delete(h.exchanges, i, i+1)
+// settle is the one place where producers, channels and runs are freed. Every entry point
+// of the package calls it last.
+func (h *Hub) settle(now time.Time) {
+	for len(h.changed) > 0 {
+		r := h.changed[len(h.changed)-1]
+		h.changed = h.changed[:len(h.changed)-1]
+		if !r.ended() {
+			r.tidy()
+		}
+		if r.isChanged = r.ended(); r.ended() {
+			h.free(now, r)
+		}
+	}
+}
+
+func (h *Hub) free(now time.Time, r *run) {
+	r.dismissAll(now)
+	if r.partition != nil {
+		r.partition.Close()
+	}
+	r.claim.Close()
+	same := func(o *run) bool { return o == r }
+	name := r.key.Name
+	h.runs, h.holding = slices.DeleteFunc(h.runs, same), slices.DeleteFunc(h.holding, same)
+	if h.byName[name] = slices.DeleteFunc(h.byName[name], same); len(h.byName[name]) == 0 {
+		delete(h.byName, name)
+	}
 	h.places.Add(-1)
+	h.updateNotices(name)
 }
 
 // Dirty reports whether Flush has work to do.
@@ -129,22 +133,46 @@ func (h *Hub) Flush(now time.Time) time.Duration {
 		l := h.dirty[i]
 		h.dirty[i], l.dirty = nil, false
 		l.flush(now)
+		h.settle(now)
 	}
 	h.dirty = h.dirty[:0]
 	return next
 }
 
-// Tick sends heartbeats and ends what has timed out. It returns how soon to call
-// again; a link attached meanwhile may need it sooner, see [TickFor].
+// releaseHolds ends the holds that are due, and returns the time to the next, or 0.
+func (h *Hub) releaseHolds(now time.Time) (next time.Duration) {
+	h.holding = slices.DeleteFunc(h.holding, func(r *run) bool {
+		if left := r.hold.Expire(now); left > 0 {
+			if next == 0 || left < next {
+				next = left
+			}
+			return false
+		}
+		for _, c := range r.channels {
+			c.link().markDirty()
+		}
+		return true
+	})
+	return next
+}
+
+// Tick sends heartbeats, ends what has timed out and calls in loans. It returns how soon
+// to call again; a link attached meanwhile may need it sooner, see [TickFor].
 func (h *Hub) Tick(now time.Time) time.Duration {
 	next := maxTick
-	for _, x := range slices.Clone(h.exchanges) {
-		for l := range x.links {
+	since, overdue := h.demand.Overdue(now, h.Pool)
+	for _, r := range h.runs {
+		for l := range r.links {
 			l.tick(now)
 			next = min(next, TickFor(l.timeout))
 		}
-		x.expire(now)
+		if overdue && r.claim.Borrowed() > 0 {
+			r.recall(now, since)
+			since, overdue = h.demand.Overdue(now, h.Pool)
+		}
+		r.expire(now)
 	}
+	h.settle(now)
 	return next
 }
 
@@ -156,11 +184,8 @@ func TickFor(timeout time.Duration) time.Duration {
 // Close tells every client that the daemon is leaving, and frees everything.
 func (h *Hub) Close(now time.Time) {
 	h.Flush(now)
-	for _, x := range slices.Clone(h.exchanges) {
-		x.over = true
-		for l := range x.links {
-			l.close(now, frame.Retryf(frame.CodeLeaving, "the daemon is shutting down"))
-		}
-		h.remove(x)
+	for _, r := range h.runs {
+		r.drop(everyone(frame.Retryf(frame.CodeLeaving, "the daemon is shutting down")))
 	}
+	h.settle(now)
 }

@@ -6,44 +6,44 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/batching"
+	"github.com/shuffled-dev/shuffled/internal/exchange/budget"
+	"github.com/shuffled-dev/shuffled/internal/transport"
+	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/subpartition"
 )
 
-// Conn is the transport's side of a link. Its methods must not call back into the hub.
-type Conn interface {
-	// Writev writes what the socket takes at once, and keeps nothing. After a short
-	// write the transport calls [Link.Writable] or [Link.Closed], in its own time.
-	Writev(slices [][]byte) int
-	Close()
-}
-
-// party is the producer or consumer at the other end of a link.
-type party interface {
+// peer is the producer or member at the other end of a link.
+type peer interface {
 	fmt.Stringer
+	identity() *client
 	// receive handles one frame. An error ends the link.
 	receive(now time.Time, t frame.Type, payload []byte) error
-	// compose queues the frames that the party's state calls for, and returns how
+	// compose queues the frames that the peer's state calls for, and returns how
 	// many bytes of a view to send after them as a Data frame.
 	compose() (*subpartition.View, int)
 	// sent is called when a Data frame has been written completely.
 	sent(now time.Time)
-	// detach is called once, when the link ends.
+	// detach is called once, when the link ends while its run goes on.
 	detach(now time.Time)
 }
 
 // Link is one connection of one producer or consumer.
 type Link struct {
 	hub      *Hub
-	conn     Conn
-	x        *exchange
-	party    party // nil once closed
+	conn     transport.Conn
+	run      *run
+	peer     peer   // nil once closed
+	release  func() // gives back the memory of its TLS and compression
 	features frame.Features
-	manual   bool
 	timeout  time.Duration
 	heardAt  time.Time
 	spokeAt  time.Time
-	carry    carry
+	answered bool // it has sent something since its Hello
+	probed   bool // a heartbeat is unanswered
 
+	reader wire.Reader
+	carry  carry
 	queued []byte // control frames not yet begun
 
 	// The write in progress is the rest of head, then body bytes of view. Records stay
@@ -56,8 +56,14 @@ type Link struct {
 	dirty, blocked bool
 }
 
-// touch asks for a flush at the end of this round.
-func (l *Link) touch() {
+func (l *Link) open(r *run, to peer) {
+	l.run, l.peer = r, to
+	l.reader = wire.Reader{MaxPayload: l.maxPayload(), Space: l.space}
+	r.attached++
+}
+
+// markDirty asks for a flush at the end of this round. l may be nil.
+func (l *Link) markDirty() {
 	if l != nil && !l.dirty {
 		l.dirty = true
 		l.hub.dirty = append(l.hub.dirty, l)
@@ -68,38 +74,44 @@ func (l *Link) touch() {
 func send[M frame.Message](l *Link, t frame.Type, m M) {
 	if l != nil {
 		l.queued = frame.Append(l.queued, t, m)
-		l.touch()
+		l.markDirty()
 	}
 }
 
-func (l *Link) sendNumbers(t frame.Type, numbers ...uint64) {
+func (l *Link) queueNumbers(t frame.Type, numbers ...uint64) {
 	l.queued = frame.AppendNumbers(l.queued, t, numbers...)
 }
 
 func (l *Link) writing() bool { return l.headSent < len(l.head) || l.body > 0 }
 
-// Writable says that the socket has room again after a short write.
+// Writable says that the connection has room again after a short write.
 func (l *Link) Writable() {
 	l.blocked = false
-	l.touch()
+	l.markDirty()
 }
 
 func (l *Link) flush(now time.Time) {
-	if l.party != nil && len(l.queued) > l.x.maxQueuedBytes() {
+	if l.peer != nil && len(l.queued) > l.maxQueuedBytes() {
 		l.fail(now, frame.Retryf(frame.CodeLimit, "the client has left %d bytes of control frames unread", len(l.queued)))
 	}
-	for l.party != nil && !l.blocked && (l.writing() || l.begin()) {
+	for l.peer != nil && !l.blocked && (l.writing() || l.begin()) {
 		l.write(now)
 	}
 }
 
+// maxQueuedBytes bounds the control frames that wait for the client to read them.
+func (l *Link) maxQueuedBytes() int {
+	shape := l.run.claim.Shape()
+	return 2*frame.MaxControlBytes + 2*budget.CursorBytes*(shape.Producers+shape.Departed+shape.Reports)
+}
+
 // begin starts the next write, if there is anything to say.
 func (l *Link) begin() bool {
-	l.view, l.body = l.party.compose()
+	l.view, l.body = l.peer.compose()
 	if len(l.queued) == 0 && l.body == 0 {
 		return false
 	}
-	if cap(l.head) > linkBytes/4 {
+	if cap(l.head) > budget.LinkBytes/4 {
 		l.head = nil // it carried a declaration or a producer table
 	}
 	l.head, l.queued, l.headSent = l.queued, l.head[:0], 0
@@ -117,11 +129,8 @@ func (l *Link) begin() bool {
 	return true
 }
 
-// maxWriteBytes keeps a write well under the system's limit of 1024 slices.
-const maxWriteBytes = 4 << 20
-
 func (l *Link) write(now time.Time) {
-	head, body := l.head[l.headSent:], min(l.body, maxWriteBytes)
+	head, body := l.head[l.headSent:], min(l.body, batching.DaemonWriteBytes)
 	iovecs := append(l.hub.iovecs[:0], head)
 	if body > 0 {
 		iovecs = l.view.Next(iovecs, body)
@@ -135,7 +144,7 @@ func (l *Link) write(now time.Time) {
 	if n -= len(head); n > 0 {
 		l.view.Sent(n)
 		if l.body -= n; l.body == 0 {
-			l.party.sent(now)
+			l.peer.sent(now)
 		}
 	}
 }
@@ -145,42 +154,85 @@ func (l *Link) tick(now time.Time) {
 	case silent > l.timeout:
 		l.fail(now, frame.Retryf(frame.CodeTimeout, "the daemon heard nothing from the client for %v", silent.Round(time.Millisecond)))
 	case now.Sub(l.spokeAt) >= l.timeout*2/5 && len(l.queued) == 0:
-		if c, ok := l.party.(*consumer); ok {
-			c.handBack()
+		if m, ok := l.peer.(*member); ok {
+			m.handBack()
 		}
-		l.sendNumbers(frame.TypeHeartbeat)
-		l.touch()
+		l.heartbeat(now)
+	}
+}
+
+// heartbeat sends one. With the runs feature it carries the time, and the client's echo of
+// that proves that it was alive then, however long the echo takes.
+func (l *Link) heartbeat(now time.Time) {
+	if l.probed = l.features&wire.FeatureRuns != 0; l.probed {
+		l.queueNumbers(frame.TypeHeartbeat, uint64(now.Sub(l.run.createdAt)))
+	} else {
+		l.queueNumbers(frame.TypeHeartbeat)
+	}
+	l.markDirty()
+}
+
+func (l *Link) receiveHeartbeat(now time.Time, payload []byte) {
+	var at uint64
+	if r := l.run; len(payload) > 0 && frame.ParseNumbers(payload, &at) == nil && at <= uint64(now.Sub(r.createdAt)) {
+		l.probed = false
+		r.lifetimes.Add(l.peer.identity().born, r.createdAt.Add(time.Duration(at)))
 	}
 }
 
 // fail ends the link for something that its client did or left undone.
 func (l *Link) fail(now time.Time, err *frame.Error) {
 	l.hub.totals.LinkErrors++
-	l.hub.Log.Warn().Str("exchange", l.x.name).Stringer("client", l.party).Err(err).Msg("dropped a connection")
+	l.run.log(l.hub.Log.Warn()).Stringer("client", l.peer).Err(err).Msg("dropped a connection")
 	l.close(now, err)
 }
 
-// close ends the link with a last word, if the socket takes it at once. A client
-// that misses a word that matters resumes, and hears it from the graveyard.
+// close ends the link, which may be nil, with a last word.
 func (l *Link) close(now time.Time, word *frame.Error) {
-	if l == nil {
-		return
+	if l != nil {
+		l.end(now, wire.Close{Reason: word})
 	}
+}
+
+// end writes c if the connection takes it at once. A client that misses a word that
+// matters connects again, and hears it then.
+func (l *Link) end(now time.Time, c wire.Close) {
 	if !l.writing() {
-		l.conn.Writev([][]byte{frame.Append(l.queued, frame.TypeClose, word)})
+		l.conn.Writev([][]byte{frame.Append(l.queued, frame.TypeClose, c)})
 	}
 	l.conn.Close()
-	l.Closed(now)
+	l.detach(now)
+}
+
+func (l *Link) detach(now time.Time) {
+	p, r := l.peer, l.run
+	if p == nil {
+		return
+	}
+	l.peer, l.queued, l.head, l.headSent, l.body, l.reader = nil, nil, nil, 0, 0, wire.Reader{}
+	l.carry.free(r.claim)
+	r.attached--
+	c := p.identity()
+	c.link, c.awaySince, r.quietSince = nil, now, now
+	if !c.runs {
+		r.lifetimes.Add(c.born, l.heardAt)
+	}
+	if !r.ended() {
+		p.detach(now)
+		r.changed()
+	}
 }
 
 // Closed says that the connection is gone. It may be called more than once.
 func (l *Link) Closed(now time.Time) {
-	if p := l.party; p != nil {
-		l.party, l.queued, l.head, l.headSent, l.body = nil, nil, nil, 0, 0
-		l.carry.drop(l.x.pool)
-		l.x.attached--
-		l.x.quietSince = now
-		p.detach(now)
-		l.x.reap(now)
+	l.detach(now)
+	l.hub.settle(now)
+}
+
+// Released says that a closed connection has freed the memory of its TLS and compression.
+func (l *Link) Released() {
+	if l.release != nil {
+		l.release()
+		l.release = nil
 	}
 }

@@ -2,94 +2,72 @@ package exchange
 
 import (
 	"fmt"
-	"math"
-	"slices"
 	"time"
 
 	"github.com/shuffled-dev/shuffled/credit"
 	"github.com/shuffled-dev/shuffled/frame"
-	"github.com/shuffled-dev/shuffled/internal/ring"
-	"github.com/shuffled-dev/shuffled/selector"
+	"github.com/shuffled-dev/shuffled/internal/batching"
+	"github.com/shuffled-dev/shuffled/internal/exchange/progress"
+	"github.com/shuffled-dev/shuffled/internal/exchange/route"
 	"github.com/shuffled-dev/shuffled/subpartition"
 )
 
-// seat is the memory reserved for one producer. A replacement takes it over.
-type seat struct {
-	account    credit.Account
-	layerBytes int
-}
+// allowance is the memory that is claimed for one producer. A replacement takes it over.
+type allowance struct {
+	account credit.Account
+	layers  layers
 
-// row is how far one consumer has confirmed one producer.
-type row struct {
-	frame.Position
-	inherited uint64 // batches before this may have gone to an earlier consumer
-}
-
-// batch is a batch that is in the logs.
-type batch struct {
-	runs  int32         // not yet confirmed
-	bytes int32         // of credit that it holds
-	at    time.Duration // when it arrived, from the exchange's creation
+	departed      bool // from an open exchange, so that only departedBytes are still claimed
+	departedBytes int
 }
 
 // producer is one incarnation of a producer that sends through this daemon.
 type producer struct {
-	x        *exchange
-	id       frame.Position
-	label    string
-	grace    time.Duration
-	seat     *seat
-	selector selector.Selector
-	link     *Link
+	client
+	run       *run
+	grace     time.Duration
+	source    route.Source
+	allowance *allowance
+	retention progress.Retention
+	receipts  progress.Receipts
+	told      told
 
-	first int   // the first consumer wired to it
-	rows  []row // one per consumer wired to it
+	replayed uint64 // batches before this may have gone through an earlier daemon
+	routed   uint64 // and batches before this have gone through this one
 
-	received  uint64 // batches
-	confirmed uint64
-	replayed  uint64
-	inflight  ring.Queue[batch] // from confirmed to received
-	barrier   uint64            // the last one received
-	resolved  uint64            // the last one that all its consumers have resolved
-
-	ended      bool      // its End has arrived
-	finished   frame.Set // consumers that have confirmed its End
-	finishedBy int
-	known      frame.Set // those of them that the producer knows about
-	knownOf    int
-	closed     bool // it has had its last word
+	ended      bool // its End has arrived
+	dismissed  bool // it has had its last word
 	superseded bool
+	recalledAt time.Time // the start of the last demand for which it gave back its loan
 
-	toldConfirmed, toldResolved uint64
-	freed                       int // bytes confirmed since it was last told
-	consumersChanged            bool
+	blockedSince, blockedAt time.Time
+	records, bytes          uint64
+}
 
-	awaySince, blockedSince, blockedAt time.Time
-	records, bytes                     uint64
+// told is what the producer has been told on its present connection.
+type told struct {
+	released, resolved uint64
+	freedSince         int // bytes
+	consumersChanged   bool
 }
 
 func producerName(index int, label string) string {
 	return fmt.Sprintf("producer %d (%q)", index, label)
 }
 
-func (p *producer) String() string { return producerName(p.id.Index, p.label) }
+func (p *producer) String() string      { return producerName(p.id.Index, p.label) }
+func (p *producer) identity() *client   { return &p.client }
+func (p *producer) outputs() []*channel { return p.run.channels[p.source.First:p.source.End] }
 
-func (p *producer) outputs() []*consumer { return p.x.consumers[p.first : p.first+len(p.rows)] }
-
-// row returns nil for a consumer that is not wired to p.
-func (p *producer) row(consumer int) *row {
-	if i := consumer - p.first; i >= 0 && i < len(p.rows) {
-		return &p.rows[i]
-	}
-	return nil
-}
+// mayHaveReached is the number of batches that consumers can have been sent, by any daemon.
+func (p *producer) mayHaveReached() uint64 { return max(p.replayed, p.routed) }
 
 func (p *producer) overrun(cost int) error {
-	return frame.Errorf(frame.CodeOverrun, "a batch costs %d bytes of credit, and the producer has %d", cost, p.seat.account.Held())
+	return frame.Errorf(frame.CodeOverrun, "a batch costs %d bytes of credit, and the producer has %d", cost, p.allowance.account.Held())
 }
 
 func (p *producer) receive(now time.Time, t frame.Type, payload []byte) error {
-	account := &p.seat.account
+	account := &p.allowance.account
 	switch t {
 	case frame.TypeBatch:
 		return p.receiveBatch(now, payload)
@@ -98,21 +76,21 @@ func (p *producer) receive(now time.Time, t frame.Type, payload []byte) error {
 		if err := frame.ParseNumbers(payload, &next, &all); err != nil {
 			return err
 		}
-		if !p.x.gate.Announce(account, next, all) {
-			return frame.Errorf(frame.CodeTooLarge, "no batch can cost %d bytes when the largest record is %d", next, p.x.declaration.MaxRecordBytes)
+		if !p.run.gate.Announce(account, next, all) {
+			return frame.Errorf(frame.CodeTooLarge, "no batch can cost %d bytes when the largest record is %d", next, p.run.declaration.MaxRecordBytes)
 		}
-		p.link.touch()
+		p.link.markDirty()
 	case frame.TypeRelease:
 		var n uint64
 		if err := frame.ParseNumbers(payload, &n); err != nil {
 			return err
 		}
-		if !p.x.gate.HandBack(account, n) {
+		if !p.run.gate.HandBack(account, n) {
 			return frame.Errorf(frame.CodeOverrun, "the producer handed back %d bytes of credit, and has %d", n, account.Held())
 		}
-		p.link.touch()
+		p.link.markDirty()
 	case frame.TypeWaiting:
-		p.waiting(now)
+		p.blocked(now)
 	case frame.TypeDone:
 		set, err := frame.ParseSet(payload)
 		p.acknowledge(now, set)
@@ -125,83 +103,109 @@ func (p *producer) receive(now time.Time, t frame.Type, payload []byte) error {
 	return nil
 }
 
-const (
-	// blockedGap is how long after a Waiting frame a producer still counts as blocked.
-	blockedGap = 600 * time.Millisecond
-	// pressGap is how often a consumer that does not confirm is told again.
-	pressGap = 200 * time.Millisecond
-)
+// blockedGap is how long after a Waiting frame a producer still counts as blocked.
+const blockedGap = 600 * time.Millisecond
 
-// waiting passes a blocked producer's plea on to the consumers that confirm by hand.
-func (p *producer) waiting(now time.Time) {
+// blocked passes a producer's Waiting on to the consumers that may be the cause.
+func (p *producer) blocked(now time.Time) {
 	if now.Sub(p.blockedAt) > blockedGap {
 		p.blockedSince = now
 	}
 	p.blockedAt = now
-	p.link.touch()
-	consumers := p.outputs()
-	if p.x.gate.Contended() { // any of them may hold the reserve
-		consumers = p.x.consumers
+	p.link.markDirty()
+	channels, atBarrier := p.outputs(), p.receipts.AtBarrier()
+	if p.run.gate.Contended() { // any of them may hold the reserve
+		channels = p.run.channels
 	}
-	for _, c := range consumers {
-		holds := c.unconfirmedRuns > 0 || p.resolved < p.barrier
-		if c.link != nil && c.link.manual && holds && now.Sub(c.pressedAt) >= pressGap {
-			c.pressed, c.pressedAt = true, now
-			c.link.touch()
+	for _, c := range channels {
+		if c.holder != nil && (c.fragments > 0 || atBarrier) {
+			c.holder.requestConfirm(now)
 		}
 	}
 }
 
 func (p *producer) compose() (*subpartition.View, int) {
-	l := p.link
-	p.freed = 0
-	if n := p.x.gate.Grant(&p.seat.account); n > 0 {
-		l.sendNumbers(frame.TypeCredit, uint64(n))
+	l, t := p.link, &p.told
+	t.freedSince = 0
+	if n := p.run.gate.Grant(&p.allowance.account); n > 0 {
+		l.queueNumbers(frame.TypeCredit, uint64(n))
 	}
-	if p.resolved < p.barrier {
-		resolved := uint64(math.MaxUint64)
-		for i := range p.rows {
-			resolved = min(resolved, p.rows[i].Resolved)
-		}
-		p.resolved = max(p.resolved, resolved)
+	if released, resolved := p.retention.Released(), p.receipts.Resolved(); released > t.released || resolved > t.resolved {
+		t.released, t.resolved = released, resolved
+		l.queueNumbers(frame.TypeConfirmed, released, resolved)
 	}
-	if p.confirmed > p.toldConfirmed || p.resolved > p.toldResolved {
-		p.toldConfirmed, p.toldResolved = p.confirmed, p.resolved
-		l.sendNumbers(frame.TypeConfirmed, p.confirmed, p.resolved)
-	}
-	if p.consumersChanged {
-		p.consumersChanged = false
-		l.queued = frame.Append(l.queued, frame.TypeConsumers, frame.Consumers{Present: p.x.present, Finished: p.finished})
+	if t.consumersChanged {
+		t.consumersChanged = false
+		l.queued = frame.Append(l.queued, frame.TypeConsumers, frame.Consumers{Present: p.run.present, Finished: p.receipts.Finished()})
 	}
 	return nil, 0
 }
 
 func (p *producer) sent(time.Time) {}
 
-func (p *producer) detach(now time.Time) {
-	p.link, p.awaySince = nil, now
-	p.x.gate.Reset(&p.seat.account)
-	p.x.offerReserve()
+func (p *producer) detach(time.Time) {
+	p.run.gate.Reset(&p.allowance.account)
+	p.run.offerReserve()
 }
 
 // offerReserve wakes the producers of large records that are waiting their turn.
-func (x *exchange) offerReserve() {
-	if !x.gate.Contended() {
+func (r *run) offerReserve() {
+	if !r.gate.Contended() {
 		return
 	}
-	for _, p := range x.local {
-		if p.seat.account.Starved() {
-			p.link.touch()
+	for _, p := range r.producers {
+		if p.allowance.account.Starved() {
+			p.link.markDirty()
 		}
 	}
 }
 
-// introduce tells c about p.
-func (p *producer) introduce(c *consumer, gone bool) {
-	r := p.row(c.index)
-	send(c.link, frame.TypeProducer, frame.Producer{
-		Position: r.Position, Local: true, Gone: gone, Grace: p.grace, Replayed: p.replayed, Inherited: r.inherited, Label: p.label,
+// introduce tells the channel's consumer about p.
+func (p *producer) introduce(c *channel, gone bool) {
+	cursor := p.receipts.Cursor(c.index)
+	send(c.link(), frame.TypeProducer, frame.Producer{
+		Position: cursor.Position, Local: true, Gone: gone, Grace: p.grace, Replayed: p.replayed, Inherited: cursor.Inherited, Label: p.label,
 	})
+}
+
+// inherit notes that an earlier consumer of the channel may have seen all that p has sent.
+func (p *producer) inherit(c *channel) {
+	if cursor := p.receipts.Cursor(c.index); cursor != nil {
+		cursor.Inherited = p.routed
+	}
+}
+
+// confirm moves p's cursor for a channel on.
+func (p *producer) confirm(c *channel, position frame.Position) {
+	resolved, finished := p.receipts.Confirm(c.index, position)
+	if resolved || finished {
+		p.link.markDirty()
+	}
+	if finished {
+		p.told.consumersChanged = true
+		if !p.superseded {
+			c.ends.Set(p.id.Index, true)
+		}
+		c.checkComplete()
+	}
+}
+
+// freed is told of the bytes of p's batches that have left the logs. They are credit again,
+// and in time the producer hears of that and of the batches.
+func (p *producer) freed(bytes int) {
+	r, account := p.run, &p.allowance.account
+	account.Free(bytes)
+	r.gate.Settle(account)
+	r.offerReserve()
+	if p.told.freedSince += bytes; batching.WorthTelling(p.told.freedSince, account.Used()) || p.retention.Empty() {
+		p.link.markDirty()
+	}
+	if p.superseded {
+		r.kind.holder(p.id.Index).link.markDirty() // the credit is now its successor's
+	}
+	if p.dismissed {
+		r.changed()
+	}
 }
 
 // acknowledge lets go of the consumers whose confirmation of End the producer has
@@ -210,14 +214,12 @@ func (p *producer) acknowledge(now time.Time, consumers frame.Set) {
 	if len(consumers) == 0 {
 		return
 	}
-	for i, c := range p.outputs() {
-		if r := &p.rows[i]; consumers.Has(c.index) && r.Ended && p.known.Put(c.index, true) {
-			p.knownOf++
-			r.Done = true
+	for _, c := range p.outputs() {
+		if consumers.Has(c.index) && p.receipts.Acknowledge(c.index) {
 			p.introduce(c, false)
 		}
 	}
-	if p.knownOf == len(p.rows) {
+	if p.receipts.AllAcknowledged() {
 		p.ended = true
 		p.dismiss(now, errFinished)
 	}
@@ -229,54 +231,24 @@ func (p *producer) leave(now time.Time, word *frame.Error) {
 		p.link.close(now, word)
 		return
 	}
-	p.lose(now, frame.Errorf(frame.CodeProducerLost, "%s of exchange %q failed: %s", p, p.x.name, word.Message))
+	p.run.kind.lose(now, p, frame.Errorf(frame.CodeProducerLost, "%s of %s failed: %s", p, p.run, word.Message))
 }
 
 func (p *producer) expire(now time.Time) {
 	switch {
-	case p.finishedBy == len(p.rows):
-		p.acknowledge(now, p.finished)
+	case p.receipts.AllFinished():
+		p.acknowledge(now, p.receipts.Finished())
 	case !p.ended: // once its End is here, its consumers do not need it
-		p.lose(now, frame.Errorf(frame.CodeProducerLost, "%s of exchange %q disconnected before its end and did not return within %v", p, p.x.name, p.grace))
+		p.run.kind.lose(now, p, frame.Errorf(frame.CodeProducerLost, "%s of %s disconnected before its end and did not return within %v", p, p.run, p.grace))
 	}
-}
-
-// lose gives up on p. An open exchange carries on without it.
-func (p *producer) lose(now time.Time, why *frame.Error) {
-	if !p.x.open() {
-		p.x.fail(now, why)
-		return
-	}
-	p.x.hub.Log.Warn().Str("exchange", p.x.name).Err(why).Msg("producer lost")
-	p.dismiss(now, why)
 }
 
 // dismiss gives p its last word. What it has sent is still delivered.
 func (p *producer) dismiss(now time.Time, word *frame.Error) {
-	p.closed, p.superseded = true, word.Code == frame.CodeFenced
-	p.x.hub.graves.bury(p.id.Incarnation, word)
+	r := p.run
+	p.dismissed = true
+	r.departing = append(r.departing, p)
+	r.hub.lastWords.Add(p.id.Incarnation, word)
 	p.link.close(now, word)
-	p.retire(now)
-}
-
-// retire forgets p once it is closed and drained, unless its End must be remembered.
-func (p *producer) retire(now time.Time) {
-	x := p.x
-	if x.over || !p.closed || p.inflight.Len() > 0 {
-		return
-	}
-	if x.open() || p.superseded {
-		delete(x.producers, p.id.Incarnation)
-		x.local = slices.DeleteFunc(x.local, func(q *producer) bool { return q == p })
-	}
-	if x.open() {
-		for _, c := range p.outputs() {
-			p.introduce(c, true)
-		}
-		f := x.footprint
-		f.seats--
-		f.layerBytes -= p.seat.layerBytes
-		_ = x.resize(f) // shrinking cannot fail
-	}
-	x.reap(now)
+	r.changed()
 }

@@ -2,129 +2,90 @@ package exchange
 
 import (
 	"errors"
-	"slices"
 	"time"
 
-	"github.com/valyala/bytebufferpool"
-
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/buffers"
+	"github.com/shuffled-dev/shuffled/internal/exchange/budget"
 	"github.com/shuffled-dev/shuffled/internal/rules"
-	"github.com/shuffled-dev/shuffled/memseg"
+	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
-const (
-	// carryBytes holds any frame but a large Batch.
-	carryBytes = frame.HeaderBytes + frame.BatchHeaderBytes + frame.MaxBatchBytes
-	// maxControlBytes is the longest control frame that a client sends after its Hello.
-	maxControlBytes = 4<<10 + 64
-)
+// maxControlBytes is the longest control frame that a client sends after its Hello.
+const maxControlBytes = 4<<10 + 64
 
-var carryPool bytebufferpool.Pool
-
-// carry gathers a frame that straddles two reads. It is the only reason that a
-// record is ever copied twice in the daemon.
+// carry holds a frame that straddles two reads. It is the only reason that a record is
+// ever copied twice in the daemon.
 type carry struct {
-	bytes   []byte // what has arrived; the capacity is the frame's size once that is known
-	header  [frame.HeaderBytes]byte
-	pooled  *bytebufferpool.ByteBuffer
-	scratch bool
+	pooled  *buffers.Buffer
+	scratch []byte // for a large batch
 }
 
-func (c *carry) drop(pool *memseg.LocalPool) {
+func (c *carry) free(claim *budget.Claim) {
 	if c.pooled != nil {
-		carryPool.Put(c.pooled)
-	} else if c.scratch {
-		pool.FreeScratch(c.bytes)
+		c.pooled.Free()
+	} else if c.scratch != nil {
+		claim.FreeScratch(c.scratch)
 	}
 	*c = carry{}
 }
 
 // Receive consumes bytes from the connection. It keeps no reference to them.
 func (l *Link) Receive(now time.Time, b []byte) {
+	if !l.answered && l.peer != nil { // a client says nothing until it is welcomed, so it was alive then
+		l.answered = true
+		l.run.lifetimes.Add(l.peer.identity().born, l.heardAt)
+	}
 	l.heardAt = now
 	l.hub.totals.Reads++
 	l.hub.totals.BytesIn += uint64(len(b))
-	for len(b) > 0 && l.party != nil {
-		var err error
-		if l.carry.bytes == nil {
-			b, err = l.receiveInPlace(now, b)
-		} else {
-			b, err = l.gather(now, b)
+	for len(b) > 0 && l.peer != nil && !l.run.ended() {
+		f, whole, rest, err := l.reader.Feed(b)
+		if b = rest; whole && err == nil {
+			err = l.dispatch(now, f)
+			l.carry.free(l.run.claim)
 		}
 		if err != nil {
 			e, _ := errors.AsType[*frame.Error](err)
 			l.fail(now, e)
 		}
 	}
+	l.hub.settle(now)
 }
 
-func (l *Link) receiveInPlace(now time.Time, b []byte) (rest []byte, err error) {
-	h, payload, err := frame.Decode(b, rules.LargestFrame(l.x.declaration))
-	if errors.Is(err, frame.ErrIncomplete) {
-		l.carry.bytes = l.carry.header[:0]
-		return b, nil
-	} else if err != nil {
-		return nil, err
-	}
-	return b[frame.HeaderBytes+len(payload):], l.dispatch(now, h.Type, payload)
-}
+func (l *Link) maxPayload() int { return rules.LargestFrame(l.run.declaration) }
 
-// gather fills the carry: first a header, then the frame that it announces.
-func (l *Link) gather(now time.Time, b []byte) (rest []byte, err error) {
-	c := &l.carry
-	n := min(len(b), cap(c.bytes)-len(c.bytes))
-	c.bytes, rest = append(c.bytes, b[:n]...), b[n:]
-	if len(c.bytes) < cap(c.bytes) {
-		return rest, nil
-	}
-	h, payload, err := frame.Decode(c.bytes, rules.LargestFrame(l.x.declaration))
-	if errors.Is(err, frame.ErrIncomplete) {
-		return rest, l.growCarry(h)
-	} else if err != nil {
-		return nil, err
-	}
-	l.hub.totals.BytesCarried += uint64(len(c.bytes))
-	err = l.dispatch(now, h.Type, payload)
-	c.drop(l.x.pool)
-	return rest, err
-}
-
-// growCarry makes room for a frame, but only for one that its sender may send.
-func (l *Link) growCarry(h frame.Header) error {
-	c, size := &l.carry, frame.HeaderBytes+h.Length
-	p, isProducer := l.party.(*producer)
-	if h.Type != frame.TypeBatch || !isProducer {
+// space makes room for a frame, but only for one that its sender may send.
+func (l *Link) space(h frame.Header) (b []byte, err error) {
+	p, isProducer := l.peer.(*producer)
+	switch least := frame.Cost(1, h.Length-frame.BatchHeaderBytes, 1); {
+	case h.Type != frame.TypeBatch || !isProducer:
 		if h.Length > maxControlBytes {
-			return controlTooLarge(h.Type, h.Length)
+			return nil, controlTooLarge(h.Type, h.Length)
 		}
-		c.bytes = append(make([]byte, 0, size), c.header[:]...)
-		return nil
+	case least > p.allowance.account.Held():
+		return nil, p.overrun(least)
 	}
-	if least := frame.Cost(1, h.Length-frame.BatchHeaderBytes, 1); least > p.seat.account.Held() {
-		return p.overrun(least)
+	l.hub.totals.BytesCarried += uint64(frame.HeaderBytes + h.Length)
+	if h.Length <= budget.CarryBytes {
+		l.carry.pooled = buffers.Get(h.Length)
+		return l.carry.pooled.B, nil
 	}
-	if size <= carryBytes {
-		c.pooled = carryPool.Get()
-		c.pooled.B = slices.Grow(c.pooled.B, carryBytes)[:carryBytes] // one size, so that any buffer fits any frame
-		c.bytes = append(c.pooled.B[:0:size], c.header[:]...)
-		return nil
+	if l.carry.scratch, err = l.run.claim.Scratch(h.Length); err != nil { // paid for by the batch's credit
+		return nil, frame.Retryf(frame.CodeNoMemory, "%v", err)
 	}
-	b, err := l.x.pool.Scratch(size) // paid for by the batch's credit
-	if err != nil {
-		return frame.Retryf(frame.CodeNoMemory, "%v", err)
-	}
-	c.bytes, c.scratch = append(b[:0], c.header[:]...), true
-	return nil
+	return l.carry.scratch, nil
 }
 
-func (l *Link) dispatch(now time.Time, t frame.Type, payload []byte) error {
+func (l *Link) dispatch(now time.Time, f wire.Frame) error {
 	switch {
-	case t != frame.TypeBatch && len(payload) > maxControlBytes:
-		return controlTooLarge(t, len(payload))
-	case t == frame.TypeHeartbeat:
+	case f.Type != frame.TypeBatch && len(f.Payload) > maxControlBytes:
+		return controlTooLarge(f.Type, len(f.Payload))
+	case f.Type == frame.TypeHeartbeat:
+		l.receiveHeartbeat(now, f.Payload)
 		return nil
 	}
-	return l.party.receive(now, t, payload)
+	return l.peer.receive(now, f.Type, f.Payload)
 }
 
 func controlTooLarge(t frame.Type, length int) error {

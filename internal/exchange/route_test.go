@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/memseg"
 	"github.com/shuffled-dev/shuffled/selector"
 )
@@ -33,10 +34,10 @@ func newRouteBench(t testing.TB, keyType selector.KeyType, size, consumers int) 
 		Exchange: "x", Timeout: time.Hour, Grace: time.Hour, Position: frame.Position{Incarnation: 1},
 		Declaration: frame.Declaration{KeyType: uint8(keyType), Producers: 1, Consumers: consumers, KeyGroups: selector.MaxKeyGroups, MaxRecordBytes: 1 << 20},
 	}
-	r.producer = r.hub.Attach(time.Time{}, &sink{math.MaxInt}, hello, 0)
+	r.producer = r.hub.Attach(time.Time{}, &sink{math.MaxInt}, wire.Hello{Hello: hello}, 0)
 	for i := range consumers {
 		hello.Consumer, hello.Position = true, frame.Position{Incarnation: uint64(2 + i), Index: i}
-		l := r.hub.Attach(time.Time{}, &sink{math.MaxInt}, hello, 0)
+		l := r.hub.Attach(time.Time{}, &sink{math.MaxInt}, wire.Hello{Hello: hello}, 0)
 		l.Receive(time.Time{}, frame.AppendNumbers(nil, frame.TypeCredit, 1<<40))
 		r.consumers = append(r.consumers, l)
 	}

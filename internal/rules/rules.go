@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/selector"
 )
 
@@ -45,11 +46,13 @@ func CheckDeclaration(d frame.Declaration) *frame.Error {
 }
 
 // CheckHello returns why no daemon would accept h, or nil.
-func CheckHello(h frame.Hello) *frame.Error {
+func CheckHello(h wire.Hello) *frame.Error {
 	index := h.Position.Index
 	switch {
 	case h.Exchange == "" || len(h.Exchange) > frame.MaxNameBytes || !utf8.ValidString(h.Exchange):
 		return invalid("exchange name %.40q has %d bytes, and must be 1 to %d bytes of UTF-8", h.Exchange, len(h.Exchange), frame.MaxNameBytes)
+	case len(h.Run) > wire.MaxRunBytes || !utf8.ValidString(h.Run):
+		return invalid("run id %.40q has %d bytes, and must be at most %d bytes of UTF-8", h.Run, len(h.Run), wire.MaxRunBytes)
 	case len(h.Label) > frame.MaxLabelBytes || !utf8.ValidString(h.Label):
 		return invalid("label %.40q has %d bytes, and must be at most %d bytes of UTF-8", h.Label, len(h.Label), frame.MaxLabelBytes)
 	case len(h.Token) > frame.MaxTokenBytes:
@@ -104,6 +107,20 @@ func fields(d frame.Declaration) []string {
 	}
 }
 
+// Title names a run in a message.
+func Title(exchange, run string) string {
+	if run == "" {
+		return fmt.Sprintf("exchange %q", exchange)
+	}
+	return fmt.Sprintf("run %q of exchange %q", run, exchange)
+}
+
+// FailsRun reports whether a Close with that code says that the whole run has failed. A
+// consumer passes such a reason on to its other daemons, and they fail the run too.
+func FailsRun(c frame.Code) bool {
+	return c == frame.CodeProducerLost || c == frame.CodeConsumerLost || c == frame.CodeCancelled
+}
+
 // Supersedes reports whether producer a may take the index that b holds.
 func Supersedes(a, b frame.Position) bool { return a.Replace && a.Started > b.Started }
 
@@ -121,26 +138,10 @@ func ProducerCredit(d frame.Declaration) (exclusive, largest int) {
 }
 
 // ConsumerCredit is a daemon's exclusive credit at a consumer. It covers any
-// ordinary run.
+// ordinary fragment.
 const ConsumerCredit = 64 << 10
 
-// LargestFrame is the longest payload of a Batch or a run on the exchange.
+// LargestFrame is the longest payload of a Batch or a fragment on the exchange.
 func LargestFrame(d frame.Declaration) int {
 	return frame.RunHeaderBytes + max(frame.MaxBatchBytes, d.MaxRecordBytes+frame.MaxRecordOverhead)
 }
-
-// BatchBytes is the size of frame that a producer fills. Each consumer's share of a batch
-// has a fixed cost, so where a batch is split many ways, a larger one is faster.
-func BatchBytes(d frame.Declaration, bufferBytes int) int {
-	size := 64 << 10
-	switch Routing(d).Partitioner {
-	case selector.Hash, selector.Rebalance, selector.Shuffle, selector.Custom:
-		for 2*size <= min(d.Consumers<<11, d.MaxRecordBytes, bufferBytes/8, 1<<20) {
-			size *= 2
-		}
-	}
-	return size
-}
-
-// DataFrameBytes is where the daemon ends a Data frame, unless one run is longer.
-const DataFrameBytes = 1 << 20

@@ -1,4 +1,4 @@
-package session
+package session_test
 
 import (
 	"errors"
@@ -8,26 +8,35 @@ import (
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/buffers"
+	"github.com/shuffled-dev/shuffled/internal/session"
+	"github.com/shuffled-dev/shuffled/internal/session/consume"
+	"github.com/shuffled-dev/shuffled/internal/session/produce"
+	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
 var (
 	testDeclaration = frame.Declaration{Producers: 2, Consumers: 1, KeyGroups: 1, MaxRecordBytes: 100}
-	noHooks         = Hooks{Wake: func() {}, Cut: func() {}}
+	noHooks         = session.Hooks{Wake: func() {}, Cut: func() {}}
 )
 
-func testHello() frame.Hello {
-	return frame.Hello{Exchange: "x", Timeout: time.Second, Grace: 2 * time.Second, Position: frame.Position{Incarnation: 1}, Declaration: testDeclaration}
+func testHello() wire.Hello {
+	return wire.Hello{Hello: frame.Hello{Exchange: "x", Timeout: time.Second, Grace: 2 * time.Second, Position: frame.Position{Incarnation: 1}, Declaration: testDeclaration}}
 }
 
-func deliver(l *Link, now time.Time, t frame.Type, payload []byte) error {
+func newConsumer(now time.Time, hello wire.Hello) *consume.Consumer {
+	hello.Consumer = true
+	return consume.New(now, hello, 1, consume.Hooks{Notify: func() {}, Hurry: func() {}})
+}
+
+func deliver(l *session.Link, now time.Time, t frame.Type, payload []byte) error {
 	b := buffers.Get(len(payload))
 	copy(b.B, payload)
 	return l.Receive(now, t, b)
 }
 
-func connect(t testing.TB, l *Link, now time.Time) {
+func connect(t testing.TB, l *session.Link, now time.Time) {
 	l.Open(now, 0)
-	if err := deliver(l, now, frame.TypeWelcome, frame.Welcome{}.Append(nil)); err != nil && !Final(err) {
+	if err := deliver(l, now, frame.TypeWelcome, frame.Welcome{}.Append(nil)); err != nil && !session.Final(err) {
 		t.Fatal(err)
 	}
 }
@@ -37,7 +46,7 @@ func step(t frame.Type, payload []byte) []byte {
 	return append([]byte{byte(t), byte(len(payload))}, payload...)
 }
 
-func runStep(kind frame.Kind, count int, incarnation, seq uint64, body []byte) []byte {
+func fragmentStep(kind frame.Kind, count int, incarnation, seq uint64, body []byte) []byte {
 	header := make([]byte, frame.RunHeaderBytes)
 	frame.Run{Kind: kind, Count: count, Length: len(body), Incarnation: incarnation, Seq: seq}.Put(header)
 	return step(frame.TypeData, append(header, body...))
@@ -50,10 +59,10 @@ func FuzzDaemonFrames(f *testing.F) {
 	seed := step(frame.TypeDeclaration, testDeclaration.Append(nil))
 	for i := range uint64(2) {
 		seed = append(seed, step(frame.TypeProducer, frame.Producer{Position: frame.Position{Incarnation: 1 + i, Index: int(i)}, Local: true}.Append(nil))...)
-		seed = append(seed, runStep(frame.KindRecords, 1, 1+i, 0, frame.AppendRecord(nil, one, one))...)
+		seed = append(seed, fragmentStep(frame.KindRecords, 1, 1+i, 0, frame.AppendRecord(nil, one, one))...)
 		for seq, kind := range []frame.Kind{frame.KindWatermark, frame.KindBarrier, frame.KindIdle, frame.KindEnd} {
 			f.Add(seed)
-			seed = append(seed, runStep(kind, 0, 1+i, uint64(1+seq), one)...)
+			seed = append(seed, fragmentStep(kind, 0, 1+i, uint64(1+seq), one)...)
 		}
 	}
 	f.Add(seed)
@@ -62,9 +71,9 @@ func FuzzDaemonFrames(f *testing.F) {
 
 	f.Fuzz(func(t *testing.T, input []byte) {
 		now := time.Unix(0, 0)
-		p, c := NewProducer(now, "a", testHello(), 1, func() {}), NewConsumer(now, testHello(), 1, func() {})
-		sources := c.SetAddrs([]string{"a", "b"})
-		links := []*Link{&p.Link, &sources[0].Link, &sources[1].Link}
+		p, c := produce.New(now, "a", testHello(), 1, func() {}), newConsumer(now, testHello())
+		sources := c.SetAddrs([][]string{{"a"}, {"b"}})
+		links := []*session.Link{&p.Link, &sources[0].Link, &sources[1].Link}
 		for _, l := range links {
 			l.SetHooks(noHooks)
 			connect(t, l, now)
@@ -75,7 +84,7 @@ func FuzzDaemonFrames(f *testing.F) {
 		for len(input) >= 2 {
 			choice, payload := input[0], input[2:min(len(input), 2+int(input[1]))]
 			input = input[2+len(payload):]
-			for _, l := range []*Link{links[0], links[1+choice>>7]} {
+			for _, l := range []*session.Link{links[0], links[1+choice>>7]} {
 				if l.Output(now, nil); l.Retired() {
 					continue
 				}
@@ -85,8 +94,15 @@ func FuzzDaemonFrames(f *testing.F) {
 					}
 				}
 			}
-			for d := (Delivery{}); choice&32 == 0 && c.Next(func() time.Time { return now }, &d) == nil; {
-				c.Confirm(d.Count / 2)
+			for choice&32 == 0 {
+				if !c.AtHand() {
+					if _, err := c.Advance(func() time.Time { return now }); err != nil {
+						break
+					}
+				} else if !c.TakeOne(new([1]session.Record)) {
+					c.Reject(now, frame.CodeMalformed)
+				}
+				c.Confirm()
 			}
 		}
 		for _, l := range links {

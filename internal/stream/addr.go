@@ -7,6 +7,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // DefaultAddr is where a daemon listens, and clients connect, unless told otherwise.
@@ -15,6 +16,9 @@ const DefaultAddr = "127.0.0.1:7337"
 // SplitAddr turns host:port or unix:PATH into the arguments of net.Dial or net.Listen.
 func SplitAddr(addr string) (network, address string, err error) {
 	if path, ok := strings.CutPrefix(addr, "unix:"); ok && path != "" {
+		if limit := len(syscall.RawSockaddrUnix{}.Path) - 1; len(path) > limit {
+			return "", "", fmt.Errorf("the socket path %q has %d bytes, and this system allows %d: choose a shorter one", path, len(path), limit)
+		}
 		return "unix", path, nil
 	}
 	_, port, err := net.SplitHostPort(addr)

@@ -8,6 +8,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
 // A compressed stream is a series of Packed frames, each one block. The codecs' own
@@ -81,7 +82,7 @@ func (w *Writer) Flush() error {
 type reader struct {
 	from          io.Reader
 	decode        func(src, dst []byte) ([]byte, error) // within dst's capacity
-	header        [frame.HeaderBytes]byte
+	frames        wire.Reader
 	packed, plain []byte
 	unread        []byte
 }
@@ -93,6 +94,7 @@ func Decompress(from io.Reader, f frame.Features) (io.Reader, error) {
 		return from, nil
 	}
 	r := &reader{from: from, decode: decodeS2, plain: make([]byte, 0, blockBytes)}
+	r.frames = wire.Reader{MaxPayload: packedBytes, Space: r.space}
 	if f&frame.FeatureS2 != 0 {
 		return r, nil
 	}
@@ -119,24 +121,19 @@ func (r *reader) Read(b []byte) (int, error) {
 	return n, nil
 }
 
+func (r *reader) space(h frame.Header) ([]byte, error) {
+	r.packed = slices.Grow(r.packed[:0], h.Length)[:h.Length]
+	return r.packed, nil
+}
+
 func (r *reader) next() error {
-	if _, err := io.ReadFull(r.from, r.header[:]); err != nil {
-		return err
-	}
-	h, err := frame.ParseHeader(r.header[:], packedBytes)
+	f, err := r.frames.Read(r.from)
 	if err != nil {
 		return err
 	}
-	r.packed = slices.Grow(r.packed[:0], h.Length)[:h.Length]
-	if _, err := io.ReadFull(r.from, r.packed); err != nil {
-		return err
-	}
-	if err := h.Verify(r.packed); err != nil {
-		return err
-	}
-	if r.unread, err = r.decode(r.packed, r.plain); err != nil || h.Type != frame.TypePacked {
+	if r.unread, err = r.decode(f.Payload, r.plain); err != nil || f.Type != frame.TypePacked {
 		r.unread = nil
-		return frame.Errorf(frame.CodeMalformed, "a frame of type %d is not one compressed block of up to %d bytes: %v", h.Type, blockBytes, err)
+		return frame.Errorf(frame.CodeMalformed, "a frame of type %d is not one compressed block of up to %d bytes: %v", f.Type, blockBytes, err)
 	}
 	return nil
 }

@@ -12,6 +12,9 @@ import (
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/session"
+	"github.com/shuffled-dev/shuffled/internal/session/consume"
+	"github.com/shuffled-dev/shuffled/internal/session/produce"
+	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/selector"
 )
 
@@ -19,7 +22,7 @@ import (
 type process struct {
 	job      *job
 	index    int
-	wires    []*wire
+	links    []*link
 	tickAt   time.Time
 	pauseTo  time.Time // the application is busy
 	startAt  time.Time
@@ -32,19 +35,23 @@ type process struct {
 func (p *process) notify()       { p.blocked = false }
 func (p *process) running() bool { return !p.dead && !p.finished && p.err == nil }
 
-func (p *process) hello(w *world) frame.Hello {
+func (p *process) hello(w *world) wire.Hello {
 	w.started++
-	return frame.Hello{
-		Features: frame.FeatureEvents, Timeout: timeout, Grace: grace, Exchange: p.job.name, Label: strconv.Itoa(int(w.started)),
+	h := wire.Hello{Run: p.job.run, Hello: frame.Hello{
+		Features: frame.FeatureEvents | wire.FeatureRuns, Timeout: timeout, Grace: grace, Exchange: p.job.name, Label: strconv.Itoa(int(w.started)),
 		Position: frame.Position{Incarnation: w.Uint64() | 1, Index: p.index, Started: p.startAt.UnixNano() + w.started},
+	}}
+	if p.job.released {
+		h.Features = frame.FeatureEvents
 	}
+	return h
 }
 
 func (p *process) turn(w *world, tick func(time.Time) time.Duration, application func(*world)) (busy bool) {
 	if p.dead || w.now.Before(p.startAt) {
 		return false
 	}
-	for _, x := range p.wires {
+	for _, x := range p.links {
 		busy = !x.idle(w) && (w.chance(8) || x.step(w)) || busy
 	}
 	if !w.frozen && !w.now.Before(p.tickAt) {
@@ -64,14 +71,14 @@ func (p *process) pause(w *world, d time.Duration) {
 
 func (p *process) kill(w *world) {
 	p.dead = true
-	for _, x := range p.wires {
+	for _, x := range p.links {
 		x.die(w)
 	}
 }
 
 type producer struct {
 	process
-	core     *session.Producer
+	core     *produce.Producer
 	selector selector.Selector
 	ordinal  int // among its job's
 	serial   int // among the world's
@@ -105,8 +112,8 @@ func (j *job) addProducer(w *world, index int, rerun bool, d *daemon, at time.Ti
 	hello.Declaration, hello.Position.Replace = j.declaration, rerun
 	p.selector = selector.New(j.routing, index, hello.Position.Incarnation)
 	p.id = hello.Position.Incarnation
-	p.core = session.NewProducer(at, "daemon", hello, cmp.Or(j.bufferBytes, 1<<(10+w.IntN(13))), p.notify)
-	p.wires = []*wire{newWire(&p.core.Link, d, &p.process)}
+	p.core = produce.New(at, "daemon", hello, cmp.Or(j.bufferBytes, 1<<(10+w.IntN(13))), p.notify)
+	p.links = []*link{newLink(&p.core.Link, d, &p.process)}
 	j.producers, w.producers, w.actors = append(j.producers, p), append(w.producers, p), append(w.actors, p)
 	return p
 }
@@ -121,7 +128,7 @@ func (p *producer) application(w *world) {
 	switch err := p.pending(); {
 	case err == nil:
 		p.pending = nil
-	case errors.Is(err, session.ErrFull):
+	case errors.Is(err, produce.ErrFull):
 		p.blocked, p.core.Waiters = true, 1
 	case p.aborted:
 		p.blocked = true
@@ -177,7 +184,7 @@ func (p *producer) await(w *world, confirmed func() bool) func() error {
 		case p.core.Err() != nil:
 			return p.core.Err()
 		case !confirmed():
-			return session.ErrFull
+			return produce.ErrFull
 		}
 		p.checkConfirmed(w, p.number)
 		return nil
@@ -228,19 +235,19 @@ type slot struct {
 
 type consumer struct {
 	process
-	core       *session.Consumer
-	slot       *slot
-	manual     bool
-	superseded bool
+	core        *consume.Consumer
+	slot        *slot
+	manual      bool
+	superseded  bool
+	bufferBytes int
 
-	delivery  session.Delivery
-	next      [maxProducers]int // by producer run: its place in that stream
+	next      [maxProducers]int // by producer incarnation: its place in that stream
 	barrier   uint64
 	watermark int64
 	readAt    time.Time
 	atEnd     bool
-	told      bool   // that it inherited something
-	foreign   []*job // other runs whose producers it has been told of
+	told      bool        // that it inherited something
+	foreign   []*producer // of other runs, that a daemon has named to it
 }
 
 func (c *consumer) String() string { return fmt.Sprintf("%s consumer %d", c.job.name, c.index) }
@@ -258,14 +265,16 @@ func (j *job) addConsumer(w *world, index int, at time.Time) {
 	c := &consumer{process: process{job: j, index: index, startAt: at}, slot: j.slots[index], manual: w.chance(3) && !w.frozen, watermark: math.MinInt64}
 	hello := c.hello(w)
 	hello.Consumer, hello.Manual = true, c.manual
-	c.core = session.NewConsumer(at, hello, cmp.Or(j.bufferBytes, 1<<(10+w.IntN(10))), c.notify)
-	var addrs []string
+	hello.Fresh = j.fresh && c.slot.current == nil
+	c.bufferBytes = cmp.Or(j.bufferBytes, 1<<(10+w.IntN(10)))
+	c.core = consume.New(at, hello, c.bufferBytes, consume.Hooks{Notify: c.notify, Hurry: func() { c.tickAt = w.now }})
+	var addrs [][]string
 	for i := range w.daemons {
-		addrs = append(addrs, strconv.Itoa(i))
+		addrs = append(addrs, []string{strconv.Itoa(i)})
 	}
 	for i, s := range c.core.SetAddrs(addrs) {
-		c.wires = append(c.wires, newWire(&s.Link, w.daemons[i], &c.process))
-		c.wires[i].consumer = c
+		c.links = append(c.links, newLink(&s.Link, w.daemons[i], &c.process))
+		c.links[i].consumer = c
 	}
 	c.slot.current, j.consumers = c, append(j.consumers, c)
 	w.actors = append(w.actors, c)
@@ -275,11 +284,11 @@ func (c *consumer) step(w *world) bool { return c.turn(w, c.core.Tick, c.applica
 
 func (c *consumer) confirm() {
 	c.handled()
-	c.core.Confirm(c.delivery.Count)
+	c.core.Confirm()
 }
 
 func (c *consumer) application(w *world) {
-	d, out := &c.delivery, c.slot.downstream
+	out := c.slot.downstream
 	switch {
 	case c.atEnd:
 		c.core.Close(w.now)
@@ -291,13 +300,16 @@ func (c *consumer) application(w *world) {
 		c.confirm()
 	case w.faulty && w.chance(400):
 		c.pause(w, w.upTo(3*timeout))
-	case d.Count > 0:
-		key, value, end := frame.ParseRecord(d.Records)
-		if value-key != 8 {
-			w.failf("%v got a malformed run", c)
+	case c.core.AtHand():
+		if !c.manual {
+			c.handled()
 		}
-		c.checkRecord(w, d.Records[value:end], *d)
-		d.Records, d.Count, c.readAt = d.Records[end:], d.Count-1, w.now
+		var one [1]session.Record
+		if !c.core.TakeOne(&one) || len(one[0].Key) != 8 {
+			w.failf("%v got a malformed fragment", c)
+		}
+		c.checkRecord(w, one[0])
+		c.readAt = w.now
 		w.progress(w.now)
 		if out != nil && !out.ended {
 			out.owed++
@@ -314,18 +326,20 @@ func (c *consumer) ask(w *world) {
 	if !c.manual {
 		c.handled()
 	}
-	switch err := c.core.Next(func() time.Time { return w.now }, &c.delivery); {
-	case err == nil && c.delivery.Count == 0:
-		c.checkEvent(w, c.delivery.Event)
+	switch event, err := c.core.Advance(func() time.Time { return w.now }); {
+	case err == nil && !c.core.AtHand():
+		c.checkEvent(w, event)
 	case err == nil:
-	case errors.Is(err, session.ErrEmpty):
+	case errors.Is(err, consume.ErrEmpty):
 		c.blocked = true
-	case errors.Is(err, session.ErrConfirmNeeded):
+	case errors.Is(err, consume.ErrConfirmNeeded):
 		c.confirm()
 	case errors.Is(err, io.EOF):
 		c.checkEnd(w)
 		c.confirm()
 		c.atEnd = true
+	case !c.core.Gone(): // a program closes its consumer before it exits
+		c.blocked = true
 	default:
 		c.err = err
 	}

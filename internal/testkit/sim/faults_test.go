@@ -2,7 +2,6 @@ package sim
 
 import (
 	"slices"
-	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
@@ -66,7 +65,7 @@ func retireDaemon(w *world) {
 	}
 	d.hub.AddWork(&work)
 	for _, j := range w.jobs {
-		work.Producing = work.Producing || slices.ContainsFunc(j.producers, func(p *producer) bool { return p.running() && p.wires[0].daemon == d })
+		work.Producing = work.Producing || slices.ContainsFunc(j.producers, func(p *producer) bool { return p.running() && p.links[0].daemon == d })
 	}
 	if !work.Producing {
 		w.log.Info().Msg("FAULT: daemon left")
@@ -102,13 +101,9 @@ func supersedeConsumer(w *world) {
 		return
 	}
 	c.superseded, c.slot.killedLate = true, true // it may yet confirm an End
-	for _, x := range c.wires {
+	for _, x := range c.links {
 		if x.conn != nil {
 			x.conn.frozenUntil = w.now.Add(w.upTo(timeout))
-		}
-		if !x.welcomed { // the rule for a first Hello trusts that its sender is the latest
-			x.die(w)
-			x.conn, x.dialAt = nil, w.now.Add(time.Hour)
 		}
 	}
 }
@@ -135,7 +130,7 @@ func killProducer(w *world) {
 		j.doomed = true
 	default:
 		j.replaced, p.replacement = true, true
-		j.addProducer(w, p.index, true, p.wires[0].daemon, w.soon())
+		j.addProducer(w, p.index, true, p.links[0].daemon, w.soon())
 	}
 }
 
@@ -147,6 +142,27 @@ func abortProducer(w *world) {
 		p.core.Abort(w.now, session.ErrClosed, "a bad line")
 		p.aborted, j.doomed = true, true
 	}
+}
+
+// abortConsumer is a worker that raises an error.
+func abortConsumer(w *world) {
+	j := pick(w, w.jobs...)
+	if c := pick(w, j.slots...).current; c.running() && !c.atEnd && !j.released && !w.now.Before(c.startAt) && c.core.Abort(w.now, "a bad record") {
+		w.log.Info().Stringer("consumer", c).Msg("FAULT: consumer aborted")
+		j.doomed = true
+	}
+}
+
+// cancelRun asks one daemon only. Consumers tell the others.
+func cancelRun(w *world) {
+	j, d := pick(w, w.jobs...), pick(w, w.daemons...)
+	if d.hub == nil || j.released || !w.chance(4) {
+		return
+	}
+	w.log.Info().Int("daemon", d.index).Msg("FAULT: cancelled")
+	hello := (&process{job: j}).hello(w)
+	hello.Consumer, hello.Cancel, j.doomed = true, true, true
+	d.hub.Attach(w.now, &conn{}, hello, 0)
 }
 
 func joinOpenExchange(w *world) {

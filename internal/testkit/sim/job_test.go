@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
+	"github.com/shuffled-dev/shuffled/internal/exchange/history"
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/session"
 	"github.com/shuffled-dev/shuffled/memseg"
@@ -20,6 +22,7 @@ const maxProducers = 12 // incarnations in a job
 // job is one run of one exchange, and its clients.
 type job struct {
 	name, run   string
+	serial      int
 	declaration frame.Declaration
 	routing     selector.Config
 	producers   []*producer // every incarnation
@@ -29,6 +32,8 @@ type job struct {
 
 	records, burst, bigEvery int
 	events, skipsBarriers    bool
+	released                 bool          // its clients lack the runs feature
+	fresh                    bool          // its first consumers refuse to inherit
 	layerBytes               int           // that each connection pins in its daemon
 	bufferBytes              int           // of every client; 0 to vary it
 	startSpread              time.Duration // how much later than the others a client may start
@@ -39,10 +44,12 @@ type job struct {
 	mixed       bool // a consumer was told of another run's producer
 
 	endSeenBy []*exchange.Hub
+	endedAt   time.Time // when the first of them saw it
 }
 
 func (w *world) newJob(name string, upstream *job) *job {
-	j := &job{name: name, upstream: upstream, records: pick(w, 3, 20, 100), burst: pick(w, 1, 4, 50), bigEvery: 1 << 30}
+	w.jobCount++
+	j := &job{name: name, serial: w.jobCount, upstream: upstream, records: pick(w, 3, 20, 100), burst: pick(w, 1, 4, 50), bigEvery: 1 << 30}
 	d := frame.Declaration{
 		Partitioner: uint8(w.IntN(8)), KeyType: uint8(selector.Int64), Unbounded: w.chance(4),
 		Producers: w.IntN(5), Consumers: 1 + w.IntN(4), KeyGroups: 128, MaxRecordBytes: pick(w, 100, 100, 300, 300, 300, 9000, 9000, 70_000, 200_000),
@@ -57,6 +64,11 @@ func (w *world) newJob(name string, upstream *job) *job {
 		d.Producers = upstream.declaration.Consumers
 	}
 	j.declare(d)
+	if w.chance(3) {
+		j.run = "1"
+	} else {
+		j.released = w.chance(4)
+	}
 	j.events, j.skipsBarriers = j.routing.Producers > 0 && w.chance(2), w.chance(4)
 	return j
 }
@@ -122,9 +134,30 @@ func (j *job) running() bool {
 		j.routing.Producers > 0 && slices.ContainsFunc(j.slots, func(s *slot) bool { return s.current.running() })
 }
 
-// endIsKnown reports whether a daemon that saw the job finish or fail is still up.
-func (j *job) endIsKnown(w *world) bool {
-	return slices.ContainsFunc(w.daemons, func(d *daemon) bool { return d.hub != nil && slices.Contains(j.endSeenBy, d.hub) })
+// endIsKnown reports whether a daemon that saw the job finish or fail is still up, and has
+// answered c unless that is nil.
+func (j *job) endIsKnown(w *world, c *consumer) bool {
+	return slices.ContainsFunc(w.daemons, func(d *daemon) bool {
+		return d.hub != nil && slices.Contains(j.endSeenBy, d.hub) && (c == nil || c.links[d.index].answeredBy == d.hub)
+	})
+}
+
+// hadLateClients reports whether a client started after the job had ended. It began a run
+// of its own, for all that anybody can tell, and nobody saw that one end.
+func (j *job) hadLateClients() bool {
+	return slices.ContainsFunc(j.producers, func(p *producer) bool { return !p.startAt.Before(j.endedAt) }) ||
+		slices.ContainsFunc(j.consumers, func(c *consumer) bool { return !c.startAt.Before(j.endedAt) })
+}
+
+// wasToldToUseAnID reports whether a client of the job was refused in one of the documented
+// ways in which a rerun can be: it came seconds before the evidence, or would have inherited.
+func (j *job) wasToldToUseAnID() bool {
+	told := func(p *process) bool {
+		text := fmt.Sprint(p.err)
+		return strings.Contains(text, "taken for a late one") || strings.Contains(text, "--fresh") || j.startSpread > history.Doubt && errors.Is(p.err, frame.CodeConflict)
+	}
+	return slices.ContainsFunc(j.producers, func(p *producer) bool { return told(&p.process) }) ||
+		slices.ContainsFunc(j.consumers, func(c *consumer) bool { return told(&c.process) })
 }
 
 // judge checks how the job ended, and reports whether that was in one of the documented
@@ -154,8 +187,8 @@ func (j *job) problem() error {
 		case j.doomed && witness && c.err == nil:
 			return fmt.Errorf("%v read from a producer that died, and has not failed", c)
 		case j.doomed || c.finished:
-		case s.killedLate && c.nothingLeft() && (c.err == nil || errors.Is(c.err, session.ErrUnavailable) || errors.Is(c.err, frame.CodeProducerLost)):
-			// Its predecessor finished the run, so it waits for the name's next one.
+		case s.killedLate && c.nothingLeft() && (c.err == nil || errors.Is(c.err, session.ErrUnavailable) || errors.Is(c.err, frame.CodeProducerLost) || errors.Is(c.err, frame.CodeAlreadyFinished)):
+			// Its predecessor finished the run, so it is told that, or waits for the name's next one.
 		default:
 			return fmt.Errorf("%v did not finish: %s; waiting for %q", c, fmt.Sprint(c.err), c.core.WaitingFor())
 		}

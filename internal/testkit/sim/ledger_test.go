@@ -6,7 +6,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/session"
+	"github.com/shuffled-dev/shuffled/internal/session/consume"
 )
 
 // entry is what the ledger knows of one record.
@@ -38,13 +40,14 @@ func value(dst []byte, p *producer, e entry) []byte {
 	return append(binary.BigEndian.AppendUint32(append(dst, byte(p.serial)), e.number), filling(e)...)
 }
 
-func (c *consumer) checkRecord(w *world, value []byte, d session.Delivery) {
+func (c *consumer) checkRecord(w *world, d session.Record) {
+	value := d.Value
 	if len(value) < 5 || int(value[0]) >= len(w.producers) {
 		w.failf("%v got a record that nobody sent: %x", c, value)
 	}
 	p, number := w.producers[value[0]], binary.BigEndian.Uint32(value[1:])
 	if p.job != c.job {
-		c.checkForeign(w, "a record", p.job)
+		c.checkForeign(w, "a record", p)
 		return
 	}
 	s := &p.streams[c.index]
@@ -74,20 +77,28 @@ func (c *consumer) checkRecord(w *world, value []byte, d session.Delivery) {
 func (c *consumer) meet(w *world, incarnation uint64) {
 	for _, p := range w.producers {
 		if p.id == incarnation && p.job != c.job {
-			c.foreign, c.job.mixed = append(c.foreign, p.job), true
+			c.foreign, c.job.mixed = append(c.foreign, p), true
 		}
 	}
 }
 
 // checkForeign is for a consumer that has counted something of another run.
-func (c *consumer) checkForeign(w *world, what string, from *job) {
+func (c *consumer) checkForeign(w *world, what string, p *producer) {
+	from := p.job
 	switch {
 	case c.job.run != "" || from.run != "":
 		w.failf("%v counted %s of another run, in spite of run ids", c, what)
-	case from.endIsKnown(w):
+	case from.endIsKnown(w, c) && p.startAt.Before(from.endedAt): // one that starts later is a new run, for all that anybody can tell
 		w.failf("%v counted %s of another run, whose end a daemon saw", c, what)
 	case !c.told:
 		w.failf("%v counted %s of another run, and was not told", c, what)
+	}
+}
+
+// checkMemory holds c to its buffer, one batch for each daemon, and one largest record.
+func (c *consumer) checkMemory(w *world) {
+	if n, limit := c.core.Buffered(), c.bufferBytes+len(c.links)*rules.ConsumerCredit+max(0, rules.LargestFrame(c.job.declaration)-rules.ConsumerCredit); n > limit {
+		w.failf("%v holds %d bytes, limit %d", c, n, limit)
 	}
 }
 
@@ -121,18 +132,18 @@ func (c *consumer) upcoming(p *producer) entry {
 	return entry{barrier: p.barrier, watermark: p.watermark}
 }
 
-func (c *consumer) checkEvent(w *world, e session.Event) {
-	if c.job.mixed {
+func (c *consumer) checkEvent(w *world, e consume.Event) {
+	if c.told = c.told || e.Kind == consume.EventInherited; c.job.mixed {
 		return
 	}
 	switch e.Kind {
-	case session.EventWatermark:
+	case consume.EventWatermark:
 		if e.Watermark <= c.watermark {
 			w.failf("%v went from watermark %d to %d", c, c.watermark, e.Watermark)
 		}
 		c.watermark, c.slot.watermark = e.Watermark, max(c.slot.watermark, e.Watermark)
-	case session.EventBarrier, session.EventBarrierAborted:
-		if e.Barrier <= c.barrier || e.Kind == session.EventBarrierAborted && !c.job.skipsBarriers && !c.job.replaced {
+	case consume.EventBarrier, consume.EventBarrierAborted:
+		if e.Barrier <= c.barrier || e.Kind == consume.EventBarrierAborted && !c.job.skipsBarriers && !c.job.replaced {
 			w.failf("%v got %+v after barrier %d", c, e, c.barrier)
 		}
 		c.barrier, c.slot.resolved = e.Barrier, max(c.slot.resolved, e.Barrier)
@@ -142,7 +153,7 @@ func (c *consumer) checkEvent(w *world, e session.Event) {
 			continue
 		}
 		next := c.upcoming(p)
-		if e.Kind == session.EventBarrier && next.barrier < e.Barrier || e.Kind == session.EventWatermark && !p.wasIdle && next.watermark < e.Watermark {
+		if e.Kind == consume.EventBarrier && next.barrier < e.Barrier || e.Kind == consume.EventWatermark && !p.wasIdle && next.watermark < e.Watermark {
 			w.failf("%v got %+v before record %d of %v", c, e, next.number, p)
 		}
 	}

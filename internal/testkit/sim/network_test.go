@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -11,6 +12,7 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/buffers"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
 	"github.com/shuffled-dev/shuffled/internal/session"
+	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/memseg"
 )
 
@@ -43,17 +45,19 @@ func (p *pipe) read(w *world) []byte {
 	return b
 }
 
-// conn is a connection. As an exchange.Conn it is the daemon's end.
+// conn is a connection. As a transport.Conn it is the daemon's end.
 type conn struct {
 	up, down    pipe // up is towards the daemon
 	frozenUntil time.Time
 	severed     bool // what is written from now on goes nowhere
 
-	job     *job
-	hello   []byte
-	link    *exchange.Link
-	blocked bool
-	closed  bool // by the daemon
+	job       *job
+	hub       *exchange.Hub
+	hello     []byte
+	link      *exchange.Link
+	blocked   bool
+	closed    bool      // by the daemon
+	releaseAt time.Time // of its layers' memory, once it is closed
 }
 
 func (c *conn) Writev(slices [][]byte) (n int) {
@@ -76,7 +80,7 @@ func (c *conn) cut(w *world) {
 type daemon struct {
 	pool           *memseg.Pool
 	hub            *exchange.Hub // nil while it is down
-	conns          []*conn
+	conns, closing []*conn
 	serving        *job // whose frames it is reading
 	startAt        time.Time
 	tickAt, lateAt time.Time
@@ -103,7 +107,9 @@ func (d *daemon) logger(w *world) zerolog.Logger {
 	}
 	return log.Hook(zerolog.HookFunc(func(_ *zerolog.Event, _ zerolog.Level, message string) {
 		if d.serving != nil && (message == "exchange finished" || message == "exchange failed") {
-			d.serving.endSeenBy = append(d.serving.endSeenBy, d.hub)
+			if d.serving.endSeenBy = append(d.serving.endSeenBy, d.hub); d.serving.endedAt.IsZero() {
+				d.serving.endedAt = w.now
+			}
 		}
 	}))
 }
@@ -111,10 +117,12 @@ func (d *daemon) logger(w *world) zerolog.Logger {
 // stop ends the daemon, and checks that it gives everything back.
 func (d *daemon) stop(w *world) {
 	d.hub.Close(w.now)
-	for _, c := range d.conns {
-		c.Close()
+	for _, c := range append(d.conns, d.closing...) {
+		if c.Close(); c.link != nil {
+			c.link.Released()
+		}
 	}
-	d.hub, d.conns = nil, nil
+	d.hub, d.conns, d.closing = nil, nil, nil
 	if s := d.pool.Stats(); s.Free() != s.Total || s.InUse != 0 {
 		w.failf("a stopped daemon's pool is %+v", s)
 	}
@@ -138,9 +146,17 @@ func (d *daemon) step(w *world) bool {
 		}
 		if !c.closed {
 			live = append(live, c)
+		} else if c.link != nil && c.job.layerBytes > 0 {
+			c.releaseAt, d.closing = w.soon(), append(d.closing, c)
 		}
 	}
 	d.conns = live
+	d.closing = slices.DeleteFunc(d.closing, func(c *conn) bool {
+		if !w.now.Before(c.releaseAt) {
+			c.link.Released()
+		}
+		return !w.now.Before(c.releaseAt)
+	})
 	if !w.frozen && !w.now.Before(d.tickAt) {
 		d.tickAt = w.now.Add(min(d.hub.Tick(w.now), exchange.TickFor(timeout)))
 	}
@@ -168,8 +184,12 @@ func (d *daemon) serve(w *world, c *conn) bool {
 	case len(c.up.bytes) > 0:
 		c.hello = append(c.hello, c.up.read(w)...)
 		if _, payload, err := frame.Decode(c.hello, 0); err == nil {
-			hello, err := frame.ParseHello(payload)
+			hello, err := wire.ParseHello(payload)
 			w.check(err)
+			if c.up.ended && len(c.up.bytes) == 0 {
+				c.Close()
+				return true
+			}
 			c.link = d.hub.Attach(w.now, c, hello, c.job.layerBytes)
 		} else if !errors.Is(err, frame.ErrIncomplete) {
 			c.Close()
@@ -185,30 +205,30 @@ func (d *daemon) serve(w *world, c *conn) bool {
 	return true
 }
 
-// wire does for a session.Link what the client package does with sockets.
-type wire struct {
+// link does for a session.Link what the client package does with sockets.
+type link struct {
 	*session.Link
-	daemon   *daemon
-	process  *process
-	consumer *consumer // or nil
-	gotData  bool      // on this connection
-	received int       // on this connection
-	conn     *conn
-	dialAt   time.Time
-	awake    bool
-	cut      bool
-	welcomed bool
-	out      [][]byte // views of the session's own buffers, as a real write has
-	partial  []byte
+	daemon     *daemon
+	process    *process
+	consumer   *consumer // or nil
+	gotData    bool      // on this connection
+	received   int       // on this connection
+	conn       *conn
+	dialAt     time.Time
+	awake      bool
+	cut        bool
+	answeredBy *exchange.Hub
+	out        [][]byte // views of the session's own buffers, as a real write has
+	partial    []byte
 }
 
-func newWire(l *session.Link, d *daemon, p *process) *wire {
-	x := &wire{Link: l, daemon: d, process: p}
+func newLink(l *session.Link, d *daemon, p *process) *link {
+	x := &link{Link: l, daemon: d, process: p}
 	l.SetHooks(session.Hooks{Wake: func() { x.awake = true }, Cut: func() { x.cut = true }})
 	return x
 }
 
-func (x *wire) idle(w *world) bool {
+func (x *link) idle(w *world) bool {
 	if x.conn == nil {
 		return x.Retired() || w.now.Before(x.dialAt) && !w.frozen
 	}
@@ -217,7 +237,7 @@ func (x *wire) idle(w *world) bool {
 	return !x.cut && !canWrite && !canRead
 }
 
-func (x *wire) step(w *world) bool {
+func (x *link) step(w *world) bool {
 	switch {
 	case x.conn == nil:
 		return x.dial(w)
@@ -229,19 +249,19 @@ func (x *wire) step(w *world) bool {
 	return !w.now.Before(x.conn.frozenUntil) && x.read(w) || wrote
 }
 
-func (x *wire) dial(w *world) bool {
+func (x *link) dial(w *world) bool {
 	if x.daemon.hub == nil {
 		x.dialAt = w.now.Add(x.Down(w.now, errors.New("connection refused")))
 		return true
 	}
-	x.conn, x.cut, x.awake, x.partial = &conn{job: x.process.job, up: pipe{capacity: w.socketBytes}, down: pipe{capacity: w.socketBytes}}, false, false, nil
+	x.conn, x.cut, x.awake, x.partial = &conn{job: x.process.job, hub: x.daemon.hub, up: pipe{capacity: w.socketBytes}, down: pipe{capacity: w.socketBytes}}, false, false, nil
 	x.received, x.gotData = 0, false
 	x.daemon.conns = append(x.daemon.conns, x.conn)
 	x.out = [][]byte{x.Open(w.now, w.features)}
 	return true
 }
 
-func (x *wire) write(w *world) bool {
+func (x *link) write(w *world) bool {
 	busy := false
 	if len(x.out) == 0 && x.awake {
 		x.awake = false
@@ -262,7 +282,7 @@ func (x *wire) write(w *world) bool {
 	return busy
 }
 
-func (x *wire) read(w *world) bool {
+func (x *link) read(w *world) bool {
 	in := &x.conn.down
 	if len(in.bytes) == 0 {
 		if in.ended {
@@ -286,13 +306,20 @@ func (x *wire) read(w *world) bool {
 			b := buffers.Get(len(payload))
 			copy(b.B, payload)
 			x.partial = x.partial[frame.HeaderBytes+len(payload):]
-			x.welcomed = x.welcomed || h.Type == frame.TypeWelcome
+			if h.Type == frame.TypeWelcome || h.Type == frame.TypeClose {
+				x.answeredBy = x.conn.hub
+			}
+			if *trace {
+				x.trace(w, h.Type, payload)
+			}
 			x.gotData = x.gotData || h.Type == frame.TypeData
 			if h.Type == frame.TypeProducer {
 				p, _ := frame.ParseProducer(payload)
 				x.consumer.meet(w, p.Position.Incarnation)
 			}
-			err = x.Receive(w.now, h.Type, b)
+			if err = x.Receive(w.now, h.Type, b); h.Type == frame.TypeData {
+				x.consumer.checkMemory(w)
+			}
 		}
 		if err != nil {
 			x.down(w, err)
@@ -301,7 +328,20 @@ func (x *wire) read(w *world) bool {
 	}
 }
 
-func (x *wire) down(w *world, why error) {
+func (x *link) trace(w *world, t frame.Type, payload []byte) {
+	e := w.log.Info().Int("daemon", x.daemon.index).Int("job", x.process.job.serial).Bool("consumer", x.consumer != nil).Int("index", x.process.index)
+	switch t {
+	case frame.TypeWelcome:
+		e.Msg("welcomed")
+	case frame.TypeClose:
+		e.Err(frame.ParseError(payload)).Msg("closed")
+	case frame.TypeProducer:
+		p, _ := frame.ParseProducer(payload)
+		e.Interface("producer", p).Send()
+	}
+}
+
+func (x *link) down(w *world, why error) {
 	if errors.Is(why, frame.CodeMalformed) || errors.Is(why, frame.CodeOverrun) || errors.Is(why, frame.CodeTooLarge) {
 		w.failf("a link broke the protocol: %v", why)
 	}
@@ -315,7 +355,7 @@ func (x *wire) down(w *world, why error) {
 }
 
 // die is what the network sees when the client's process or machine does.
-func (x *wire) die(w *world) {
+func (x *link) die(w *world) {
 	if c := x.conn; c != nil {
 		c.cut(w)
 		c.up.ended = w.chance(2)

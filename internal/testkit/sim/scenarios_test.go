@@ -82,19 +82,24 @@ func endings(w *world) bool {
 func reruns(w *world) (excused bool) {
 	w.addDaemons(pick(w, 1, 2, 3, 3))
 	w.givePools(4 << 20)
-	w.mixFaults(cutLink, cutLink, stallLink, stallDaemon, halfOpenLink, killDaemon, killConsumer, abortProducer)
+	w.mixFaults(cutLink, cutLink, stallLink, stallDaemon, halfOpenLink, killDaemon, killConsumer, abortProducer, abortConsumer, cancelRun)
+	withIDs := w.chance(4)
 	var earlier []*job
 	for i := range 2 + w.IntN(2) {
 		j := w.shortJob()
 		if i > 0 && !w.chance(4) {
 			j.declare(earlier[i-1].declaration)
 		}
+		if j.run, j.released, j.fresh = "", false, w.chance(8); withIDs {
+			j.run = fmt.Sprint(i)
+		}
 		j.startSpread = pick(w, 0, 0, 0, time.Second/2, 4*time.Second)
 		w.jobs, w.daemonLost = nil, false
 		j.start(w)
 		w.play()
 		// Without a run id, what is left of a job whose end no daemon knows may pass for this one.
-		undecidable := slices.ContainsFunc(earlier, func(e *job) bool { return !e.endIsKnown(w) })
+		undecidable := !withIDs && slices.ContainsFunc(earlier, func(e *job) bool { return !e.endIsKnown(w, nil) || e.hadLateClients() })
+		undecidable = undecidable || (!withIDs && i > 0 || j.fresh && w.daemonLost) && j.wasToldToUseAnID()
 		excused = j.judge(w, undecidable) && !j.doomed || excused
 		w.endClients()
 		w.wait(pick(w, 0, 0, 0, 50*time.Millisecond, time.Second, 11*time.Second))

@@ -27,6 +27,7 @@ type world struct {
 	producers []*producer // of every job so far
 	actors    []actor
 	started   int64
+	jobCount  int
 	scratch   []byte
 
 	socketBytes int

@@ -1,0 +1,150 @@
+package exchange
+
+import (
+	"time"
+
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/exchange/progress"
+	"github.com/shuffled-dev/shuffled/selector"
+	"github.com/shuffled-dev/shuffled/subpartition"
+)
+
+// channel is one consumer index of a run: its log, and the Ends that it has had. It
+// outlives the members that hold it.
+type channel struct {
+	holder *member            // nil until the first one comes
+	view   *subpartition.View // nil until the run is declared
+
+	fragments         int       // in its log
+	routed, confirmed uint64    // records
+	progressAt        time.Time // when it last confirmed, or last had nothing to confirm
+
+	run       *run
+	index     int
+	layers    layers
+	replaced  bool // it has had more than one holder
+	left      bool // its holder has said that it is finished
+	candidate candidate
+
+	ends          progress.Ends
+	reportedSince time.Time // when the first member that reported an End here started
+}
+
+// link returns the holder's, or nil.
+func (c *channel) link() *Link {
+	if c.holder == nil {
+		return nil
+	}
+	return c.holder.link
+}
+
+// added notes that a fragment of that many records has been appended to the log.
+func (c *channel) added(now time.Time, records int) {
+	if c.fragments == 0 {
+		c.progressAt = now
+	}
+	c.fragments++
+	c.routed += uint64(records)
+	c.link().markDirty()
+}
+
+// fragmentAt returns the header that lies so far after the log's head.
+func (c *channel) fragmentAt(offset int) frame.Run {
+	var header [frame.RunHeaderBytes]byte
+	c.view.Peek(header[:], offset)
+	return frame.RunHeader(&header)
+}
+
+// nextFrame returns the size of the next Data frame: as many whole fragments as fit the
+// limit, and at least one.
+func (c *channel) nextFrame(limit int) int {
+	backlog := c.view.Backlog()
+	if backlog <= limit {
+		return backlog
+	}
+	sent, n := c.view.Unconfirmed()-backlog, 0
+	for {
+		size := frame.RunHeaderBytes + c.fragmentAt(sent+n).Length
+		if n+size > limit {
+			if n == 0 {
+				return size
+			}
+			return n
+		}
+		n += size
+	}
+}
+
+// confirm takes in how far the consumer has got with one producer.
+func (c *channel) confirm(now time.Time, position frame.Position) error {
+	p := c.run.byIncarnation[position.Incarnation]
+	switch {
+	case p == nil:
+		c.addReport(now, position)
+	case p.receipts.Cursor(c.index) == nil || position.Next > p.mayHaveReached():
+		return frame.Errorf(frame.CodeMalformed, "the consumer confirmed %d batches of %s, which has not sent it that many", position.Next, p)
+	default:
+		p.confirm(c, position)
+		c.advance(now)
+	}
+	return nil
+}
+
+// addReport keeps the End of a producer that is not this daemon's.
+func (c *channel) addReport(now time.Time, position frame.Position) {
+	r := c.run
+	if !position.Ended || position.Index >= selector.MaxKeyGroups || !r.kind.hasEnd() {
+		return
+	}
+	if local := r.kind.holder(position.Index); local != nil && local.id.Started >= position.Started {
+		return
+	}
+	if _, ok := c.ends.Report(position.Index); !ok {
+		shape := r.claim.Shape()
+		shape.Reports++
+		if r.claim.Grow(now, shape) != nil {
+			return // only before the declaration, which claims room for every cursor
+		}
+	}
+	if c.ends.ReportCount() == 0 {
+		c.reportedSince = c.holder.born
+	}
+	c.ends.AddReport(position)
+	c.checkComplete()
+}
+
+// checkComplete has the run looked at if this channel may have been the last to finish.
+func (c *channel) checkComplete() {
+	if c.ends.Complete() {
+		c.run.changed()
+	}
+}
+
+// lingering reports whether the consumer may still be waiting for a producer that this
+// daemon has not met to come and learn that its End is confirmed.
+func (c *channel) lingering() bool { return !c.left && c.ends.Unacknowledged() }
+
+// advance moves the head of the log past every fragment that the consumer has confirmed.
+// That can be one from an earlier connection, which is then not sent again, unless it is
+// already half written or has been announced.
+func (c *channel) advance(now time.Time) {
+	var p *producer
+	promised := c.link() != nil && c.holder.promised()
+	for c.fragments > 0 {
+		f := c.fragmentAt(0)
+		if p == nil || p.id.Incarnation != f.Incarnation {
+			p = c.run.byIncarnation[f.Incarnation]
+		}
+		size := frame.RunHeaderBytes + f.Length
+		if f.Seq >= p.receipts.Cursor(c.index).Next || promised && size > c.view.Unconfirmed()-c.view.Backlog() {
+			return
+		}
+		c.view.Confirm(size)
+		c.fragments--
+		c.confirmed += uint64(f.Count)
+		c.progressAt = now
+		if bytes := p.retention.Pass(f.Seq); bytes > 0 {
+			p.freed(bytes)
+		}
+	}
+}

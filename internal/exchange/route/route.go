@@ -1,0 +1,90 @@
+// Package route splits a producer's batches into fragments, one for each channel that gets
+// any of a batch, and appends them to the channels' logs. It is Flink's RecordWriter.
+//
+// The result depends only on the batch and its [Source], so a batch that is replayed
+// through another daemon splits into the same fragments.
+package route
+
+import (
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/rules"
+	"github.com/shuffled-dev/shuffled/memseg"
+	"github.com/shuffled-dev/shuffled/selector"
+)
+
+// Source is what routing needs to know of a producer.
+type Source struct {
+	Routing        selector.Config
+	Selector       selector.Selector
+	MaxRecordBytes int
+	Incarnation    uint64
+	First, End     int // it is wired to the channels from First up to but not including End
+}
+
+// NewSource describes the producer with that identity.
+func NewSource(d frame.Declaration, id frame.Position) Source {
+	s := Source{Routing: rules.Routing(d), MaxRecordBytes: d.MaxRecordBytes, Incarnation: id.Incarnation}
+	s.Selector = selector.New(s.Routing, id.Index, id.Incarnation)
+	s.First, s.End = s.Routing.Outputs(id.Index)
+	return s
+}
+
+// Fragment is one channel's share of a batch. That of an event has no records.
+type Fragment struct{ Channel, Records int }
+
+// Router is the scratch space for routing one batch at a time.
+type Router struct {
+	pieces    [frame.MaxBatchRecords]memseg.Piece
+	shares    []share // by channel; zero between batches
+	fragments []Fragment
+}
+
+// Route appends b to the logs. It returns the fragments, and where each record lies in the
+// body, both valid until the next call.
+//
+// It takes two passes. The first checks every record and picks its channel, so that a bad
+// batch leaves no trace. The second can then copy records straight into the logs.
+func (r *Router) Route(logs []memseg.BufferBuilder, from *Source, b frame.Batch) ([]Fragment, []memseg.Piece, error) {
+	r.fragments = r.fragments[:0]
+	if b.Kind != frame.KindRecords {
+		return r.toAll(logs, from, b), nil, nil
+	}
+	if len(r.shares) < from.Routing.Consumers {
+		r.shares = make([]share, from.Routing.Consumers)
+	}
+	pieces, err := r.split(from, b)
+	if err != nil {
+		return nil, nil, err
+	}
+	if from.Routing.Partitioner == selector.Broadcast {
+		r.shares[0], r.fragments = 0, r.fragments[:0]
+		return r.toAll(logs, from, b), pieces, nil
+	}
+	var header [frame.RunHeaderBytes]byte
+	for i := range r.fragments {
+		f := &r.fragments[i]
+		s := r.shares[f.Channel]
+		f.Records, r.shares[f.Channel] = s.records(), 0
+		frame.Run{Count: s.records(), Length: s.bytes(), Incarnation: from.Incarnation, Seq: b.Seq}.Put(header[:])
+		logs[f.Channel].Append(header[:])
+	}
+	memseg.Scatter(logs, b.Body, pieces)
+	return r.fragments, pieces, nil
+}
+
+// toAll gives the whole batch to every wired channel, with one copy per log.
+func (r *Router) toAll(logs []memseg.BufferBuilder, from *Source, b frame.Batch) []Fragment {
+	for channel := from.First; channel < from.End; channel++ {
+		r.fragments = append(r.fragments, Fragment{channel, b.Count})
+	}
+	if len(logs) > 1 {
+		logs = logs[from.First:from.End]
+	}
+	var header [frame.RunHeaderBytes]byte
+	frame.Run{Kind: b.Kind, Count: b.Count, Length: len(b.Body), Incarnation: from.Incarnation, Seq: b.Seq}.Put(header[:])
+	for i := range logs {
+		logs[i].Append(header[:])
+		logs[i].Append(b.Body)
+	}
+	return r.fragments
+}

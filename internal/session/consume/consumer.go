@@ -1,0 +1,220 @@
+// Package consume is a consumer's protocol logic: credit, deduplication, confirmation and
+// the merging of events.
+package consume
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shuffled-dev/shuffled/credit"
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/ring"
+	"github.com/shuffled-dev/shuffled/internal/rules"
+	"github.com/shuffled-dev/shuffled/internal/session"
+	"github.com/shuffled-dev/shuffled/internal/valve"
+	"github.com/shuffled-dev/shuffled/internal/wire"
+)
+
+// ErrEmpty means that a consumer has nothing to hand out until it is notified.
+var ErrEmpty = errors.New("nothing has arrived")
+
+// ErrConfirmNeeded tells a manual consumer's application that producers are blocked.
+var ErrConfirmNeeded = errors.New("producers are waiting for this consumer to confirm what it holds")
+
+// Hooks let a consumer act on its driver. They must not block or call back.
+type Hooks struct {
+	Notify func() // Advance may have something new to say
+	Hurry  func() // call Tick now, whatever it last returned
+}
+
+// Consumer is one incarnation of a consumer, after Flink's InputGate. It reads its
+// channel from any number of sources and merges them in the order of arrival.
+type Consumer struct {
+	reading reading
+
+	// Unresolved says why the driver has found no address, for messages.
+	Unresolved string
+
+	greeting      wire.Hello
+	startAt       time.Time
+	notify, hurry func()
+	sources       []*Source
+	names         [][]string // the addresses behind each name that it was given
+	budget        credit.Budget
+	gate          *credit.Gate // nil until the first declaration
+
+	declaration frame.Declaration
+	declaredBy  string
+
+	chunks  ring.Queue[chunk] // received and not begun
+	current chunk
+	unread  []byte // of current
+
+	rows       map[uint64]*row // the producer table, by incarnation
+	known      []*row          // the same, in a repeatable order
+	inputs     []*row          // who holds each index wired to this consumer; empty if open
+	firstInput int
+	ended      int // inputs
+	valve      *valve.Valve
+	barriers   barriers
+	events     ring.Queue[Event]
+	untold     [EventInherited + 1]int
+
+	ahead            []*row // seen beyond what is confirmed
+	holding          bool   // the application has been handed something that is not confirmed
+	hasRead          bool   // it has read something itself, and not only inherited
+	confirmRequested bool
+
+	connectedAt time.Time // when a daemon was last connected
+	relieved    bool      // the last one left in good order, after a producer of its own had ended
+	doubtSince  time.Time // when it learned that part of its producer table may be lost
+	finishedAt  time.Time
+	complete    bool         // a daemon has said that all its input is confirmed
+	farewell    *frame.Error // set once it is leaving
+	err         error
+}
+
+// New returns a consumer with no sources. Hello must be valid.
+func New(now time.Time, hello wire.Hello, bufferBytes int, hooks Hooks) *Consumer {
+	return &Consumer{
+		greeting: hello, startAt: now, notify: hooks.Notify, hurry: hooks.Hurry,
+		budget: credit.Budget{Bytes: bufferBytes}, rows: map[uint64]*row{}, connectedAt: now,
+	}
+}
+
+// Schema returns the exchange's, once a daemon has declared it.
+func (c *Consumer) Schema() (schema string, known bool) { return c.declaration.Schema, c.gate != nil }
+
+// Err returns why the consumer has failed, or nil.
+func (c *Consumer) Err() error { return c.err }
+
+func (c *Consumer) title() string { return rules.Title(c.greeting.Exchange, c.greeting.Run) }
+
+func (c *Consumer) declare(d frame.Declaration, by string) error {
+	name, index := c.greeting.Exchange, c.greeting.Position.Index
+	if c.gate != nil {
+		if err := rules.Conflict(name, c.declaration, c.declaredBy, d, by); err != nil {
+			return err
+		}
+		return nil
+	}
+	if err := rules.CheckDeclaration(d); err != nil {
+		return err
+	}
+	if err := rules.CheckConsumer(name, d, index); err != nil {
+		return err
+	}
+	c.declaration, c.declaredBy = d, by
+	c.gate = credit.NewGate(&c.budget, rules.ConsumerCredit, rules.LargestFrame(d))
+	c.notify()
+	if d.Producers == 0 {
+		return nil
+	}
+	first, end := rules.Routing(d).Inputs(index)
+	c.firstInput, c.inputs, c.valve = first, make([]*row, end-first), valve.New(end-first)
+	for _, p := range c.known { // rows that came before any declaration
+		if err := c.assignInput(p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// open reports whether the exchange is known to be an open one.
+func (c *Consumer) open() bool { return c.gate != nil && len(c.inputs) == 0 }
+
+// Tick runs the timers, and returns how soon to call again.
+func (c *Consumer) Tick(now time.Time) time.Duration {
+	next := min(c.followReading(now), session.TickFor(c.greeting.Timeout))
+	for _, s := range c.sources {
+		s.CheckTimers(now)
+		if s.Up() {
+			c.connectedAt = now
+			if len(s.unreported) > 0 || s.freed > 0 {
+				s.Wake()
+			}
+		}
+	}
+	c.dropUnlisted()
+	if !c.finishedAt.IsZero() {
+		c.finish(now)
+	} else if err := c.overdue(now); err != nil {
+		c.Fail(now, err)
+	}
+	return next
+}
+
+// overdue returns an error for whoever has been absent for too long.
+func (c *Consumer) overdue(now time.Time) error {
+	if c.atEnd() {
+		return nil
+	}
+	if err := c.expireRows(now); err != nil {
+		return err
+	}
+	grace := c.greeting.Grace
+	if now.Sub(c.connectedAt) > grace && !slices.ContainsFunc(c.inputs, (*row).running) && !c.expectsAnotherDaemon() {
+		var last error
+		for _, s := range c.sources {
+			last = errors.Join(last, s.LastErr())
+		}
+		return session.Unavailable(c.WaitingFor(), grace, last)
+	}
+	if unmet := c.unmet(); unmet != "" && !c.doubtSince.IsZero() && now.Sub(c.doubtSince) > grace {
+		return frame.Errorf(frame.CodeProducerLost,
+			"nothing is known of %s of %s after %v: if it has finished, the record of that was lost with this consumer's predecessor", unmet, c.title(), grace)
+	}
+	return nil
+}
+
+// expectsAnotherDaemon reports whether the daemons so far were sidecars that have done their
+// work, and the consumer has been given a name at which the next has yet to start.
+func (c *Consumer) expectsAnotherDaemon() bool {
+	return c.relieved && slices.ContainsFunc(c.names, func(addrs []string) bool {
+		return !slices.ContainsFunc(c.sources, func(s *Source) bool { return s.Welcomed() && slices.Contains(addrs, s.Addr) })
+	})
+}
+
+func (c *Consumer) unmet() string {
+	var indexes []int
+	for i, p := range c.inputs {
+		if p == nil {
+			indexes = append(indexes, c.firstInput+i)
+		}
+	}
+	return session.List("producer", indexes)
+}
+
+// WaitingFor names who is absent, or returns "".
+func (c *Consumer) WaitingFor() string {
+	if c.farewell != nil {
+		return ""
+	}
+	var absent []string
+	connected := slices.ContainsFunc(c.sources, (*Source).Connected)
+	for _, s := range c.sources {
+		needed := !connected || s.Waiting() || slices.ContainsFunc(c.known, func(p *row) bool { return p.source == s && p.running() })
+		if !s.Connected() && !s.Retired() && needed && len(absent) < 4 {
+			absent = append(absent, s.Describe())
+		}
+	}
+	producers := c.unmet()
+	switch {
+	case !connected && len(absent) == 0:
+		return strings.TrimSpace("a daemon " + c.Unresolved)
+	case connected && c.gate == nil:
+		producers = "a producer to declare the exchange"
+	}
+	for _, s := range c.sources {
+		if explained := s.Explain(producers); explained != producers {
+			producers = explained
+			break
+		}
+	}
+	if producers != "" {
+		absent = append(absent, producers)
+	}
+	return strings.Join(absent, " and ")
+}

@@ -1,0 +1,151 @@
+package consume
+
+import (
+	"time"
+
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/session"
+)
+
+// Advance is for when no records are left at hand. It moves on to the next fragment of
+// records and returns the zero Event, or returns the next event. Calling it says that the
+// application is done with all that it was handed. Besides failures it returns ErrEmpty,
+// ErrConfirmNeeded and io.EOF. The clock is seldom read while there are records.
+func (c *Consumer) Advance(now func() time.Time) (Event, error) {
+	c.reading.unfinished.Store(0)
+	for c.err == nil {
+		if !c.greeting.Manual || !c.holding {
+			c.commit(0)
+		}
+		switch {
+		case c.events.Len() > 0:
+			return c.nextEvent(), nil
+		case len(c.unread) > 0:
+			if ok, err := c.readFragment(); ok {
+				c.watchReading(now)
+				return Event{}, nil
+			} else if err != nil {
+				c.Fail(now(), err)
+			}
+		case c.current.buffer != nil:
+			c.current.free()
+			c.current = chunk{}
+		case c.chunks.Len() > 0:
+			c.current = c.chunks.Pop()
+			c.unread = c.current.buffer.B
+		default:
+			c.wakeReporters()
+			return Event{}, c.exhausted(now())
+		}
+	}
+	return Event{}, c.err
+}
+
+// more is like Advance, but only for records that directly follow the last ones in
+// memory. Earlier views stay valid and nothing is confirmed.
+func (c *Consumer) more() bool {
+	for c.err == nil && c.events.Len() == 0 && len(c.unread) > 0 && frame.Kind(c.unread[0]) == frame.KindRecords {
+		if ok, err := c.readFragment(); ok || err != nil {
+			return ok // Advance will come to the same error
+		}
+	}
+	return false
+}
+
+// readFragment takes one off the current chunk, and reports whether it has records for
+// the application.
+func (c *Consumer) readFragment() (bool, error) {
+	f, body, rest, err := frame.ParseRun(c.unread)
+	if err != nil {
+		return false, err
+	}
+	c.unread = rest
+	// A fragment that has been seen is dropped. It is confirmed by the same position as the
+	// original, so never before it. A producer is forgotten only when all of it is.
+	p := c.rows[f.Incarnation]
+	if p == nil || f.Seq < p.seen.Next {
+		return false, nil
+	}
+	skip := 0
+	if f.Seq == p.seen.Next {
+		skip = min(p.seen.Skip, f.Count)
+	}
+	p.seen.Next, p.seen.Skip, c.hasRead = f.Seq+1, 0, true
+	c.current.source.Progressed()
+	c.markAhead(p)
+	if f.Kind != frame.KindRecords {
+		wasEnded := p.seen.Ended
+		session.ApplyEvent(&p.seen, f.Kind, body)
+		c.merge(p, wasEnded)
+		return false, nil
+	}
+	for range skip {
+		_, _, end := frame.ParseRecord(body)
+		body = body[end:]
+	}
+	r := &c.reading
+	r.rest, r.left, r.producer, r.redelivered = body, f.Count-skip, p.seen.Index, f.Seq < p.suspect
+	r.from, r.seq, r.count, c.holding = p, f.Seq, f.Count, true
+	return r.left > 0, nil
+}
+
+func (c *Consumer) markAhead(p *row) {
+	if !p.ahead {
+		p.ahead, c.ahead = true, append(c.ahead, p)
+	}
+}
+
+// Confirm confirms everything that has been handed out.
+func (c *Consumer) Confirm() {
+	if c.err == nil {
+		c.reading.unfinished.Store(0)
+		c.commit(c.reading.left)
+		c.confirmRequested = false
+		c.wakeReporters()
+	}
+}
+
+// commit confirms all that has been seen, but the last left records of the last fragment.
+func (c *Consumer) commit(left int) {
+	if b := &c.barriers; b.handed > b.confirmed {
+		b.confirmed = b.handed
+		for _, p := range c.known {
+			c.record(p, p.confirmed)
+		}
+		c.wakeReporters()
+	}
+	r := &c.reading
+	for _, p := range c.ahead {
+		position := p.seen
+		if left > 0 && p == r.from {
+			position.Next, position.Skip = r.seq, r.count-left
+		}
+		p.ahead = false
+		c.record(p, position)
+	}
+	if c.ahead, c.holding = c.ahead[:0], left > 0; left > 0 {
+		c.markAhead(r.from)
+	}
+}
+
+// record makes position p's confirmed one, and sees that the daemons will hear.
+func (c *Consumer) record(p *row, position frame.Position) {
+	wasEnded := p.confirmed.Ended
+	position.Resolved = c.barriers.confirmed
+	if !p.confirmed.Merge(position) {
+		return
+	}
+	if p.confirmed.Ended && !wasEnded && !c.open() {
+		c.spread(p, nil)
+	} else if s := p.source; s != nil && p.orphanedAt.IsZero() && !p.unreported {
+		p.unreported, s.unreported = true, append(s.unreported, p)
+	}
+}
+
+func (c *Consumer) wakeReporters() {
+	for _, s := range c.sources {
+		if len(s.unreported) > 0 {
+			s.Wake()
+		}
+	}
+}

@@ -1,0 +1,162 @@
+package consume
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/rules"
+	"github.com/shuffled-dev/shuffled/internal/session"
+	"github.com/shuffled-dev/shuffled/internal/wire"
+)
+
+// atEnd reports whether all input has been handed out.
+func (c *Consumer) atEnd() bool { return c.events.Len() == 0 && (c.complete || c.allEnded()) }
+
+func (c *Consumer) allEnded() bool { return len(c.inputs) > 0 && c.ended == len(c.inputs) }
+
+// exhausted is what Advance says when it has nothing to hand out.
+func (c *Consumer) exhausted(now time.Time) error {
+	requested := c.confirmRequested
+	c.confirmRequested = false
+	switch {
+	case c.atEnd() && c.holding:
+		return io.EOF
+	case c.atEnd():
+		if c.finish(now); c.Gone() {
+			return io.EOF
+		}
+	case requested && c.holding:
+		return ErrConfirmNeeded
+	}
+	return ErrEmpty
+}
+
+// finish is for a consumer at its end with everything confirmed. It lingers until its
+// producers know, because they would have nobody to ask if their daemon died now.
+func (c *Consumer) finish(now time.Time) {
+	if c.finishedAt.IsZero() {
+		c.finishedAt = now
+	}
+	// A daemon drops a link that it has not heard for a timeout, and its bytes take less than
+	// another. So if it is still heard after two, it has the confirmation.
+	mayNotKnow := func(s *Source) bool {
+		patience := s.HeardAt().Add(-2 * c.greeting.Timeout)
+		return !s.Retired() && (!s.Up() || c.finishedAt.After(patience) || s.UpAt().After(patience))
+	}
+	mayAsk := func(p *row) bool {
+		switch {
+		case p == nil || p.seen.Done:
+			return false
+		case p.source == nil: // its End was inherited, and any daemon may be its own
+			return slices.ContainsFunc(c.sources, mayNotKnow)
+		}
+		return mayNotKnow(p.source)
+	}
+	// A consumer that has only inherited may yet hear that the run was over before it came.
+	unheard := !c.hasRead && slices.ContainsFunc(c.sources, func(s *Source) bool { return !s.Tried() && !s.Retired() })
+	if now.Sub(c.finishedAt) > c.greeting.Grace || !unheard && !slices.ContainsFunc(c.inputs, mayAsk) {
+		c.leave(now, frame.Errorf(frame.CodeFinished, "the consumer has confirmed all its input"))
+	}
+}
+
+// leave says word to every daemon. One that fails the run is worth connecting for.
+func (c *Consumer) leave(now time.Time, word *frame.Error) {
+	if c.farewell != nil {
+		return
+	}
+	c.farewell = word
+	for _, s := range c.sources {
+		if s.Connected() || rules.FailsRun(word.Code) && !s.Retired() {
+			s.Leave(now, word)
+		} else {
+			s.Retire()
+		}
+	}
+	c.notify()
+}
+
+// Close leaves without confirming the record that was handed out last. Gone then says
+// when that is done.
+func (c *Consumer) Close(now time.Time) {
+	c.stopReading()
+	if c.err == nil && c.atEnd() && !c.holding {
+		c.Confirm()
+		c.finish(now)
+	} else {
+		c.Fail(now, session.ErrClosed)
+	}
+}
+
+// Gone reports whether the consumer has left every daemon.
+func (c *Consumer) Gone() bool {
+	return c.farewell != nil && !slices.ContainsFunc(c.sources, func(s *Source) bool { return !s.Retired() })
+}
+
+// Fail ends the consumer with err, unless it has failed or is leaving already. The run goes
+// on, for a replacement.
+func (c *Consumer) Fail(now time.Time, err error) {
+	c.failWith(now, err, frame.Errorf(frame.CodeLeaving, "%v", err))
+}
+
+func (c *Consumer) failWith(now time.Time, err error, word *frame.Error) {
+	if c.farewell == nil {
+		c.err = err
+		c.leave(now, word)
+	}
+}
+
+// Abort fails the whole run, unless the consumer has failed or finished already. It reports whether
+// it did.
+func (c *Consumer) Abort(now time.Time, reason string) bool {
+	if c.stopReading(); c.farewell != nil || !c.finishedAt.IsZero() {
+		return false
+	}
+	c.failWith(now, fmt.Errorf("%w: %s", session.ErrClosed, reason),
+		frame.Errorf(frame.CodeConsumerLost, "consumer %d (%q) of %s failed: %s", c.greeting.Position.Index, c.greeting.Label, c.title(), reason))
+	return true
+}
+
+// AbortErr says, once the consumer is gone, why its abort has not failed the run.
+func (c *Consumer) AbortErr() error {
+	err := fmt.Errorf("%w: no daemon could be told, so producers will wait for their grace period", session.ErrUnavailable)
+	for _, s := range c.sources {
+		switch {
+		case s.Answered() && s.Features()&wire.FeatureRuns != 0:
+			return nil
+		case s.Answered():
+			err = frame.Errorf(frame.CodeUnsupported, "the daemon at %s is too old to let a consumer fail the job (it lacks the runs feature), so producers will wait for their grace period", s.Addr)
+		}
+	}
+	return err
+}
+
+// refused handles a daemon's final word.
+func (c *Consumer) refused(now time.Time, s *Source, word *frame.Error) {
+	err := fmt.Errorf("daemon at %s: %w", s.Addr, word)
+	switch {
+	case word.Code == frame.CodeFinished, word.Code == frame.CodeAlreadyFinished && c.hasRead && c.allEnded():
+		c.finishedAccordingTo(s)
+	case word.Code == frame.CodeCancelled, rules.FailsRun(word.Code) && !c.open():
+		c.failWith(now, err, word) // so that the other daemons' producers hear why
+	default:
+		c.Fail(now, err)
+	}
+}
+
+// finishedAccordingTo handles a daemon's word that this consumer's index has confirmed the
+// End of every producer. That is news only if it was a predecessor that confirmed them.
+func (c *Consumer) finishedAccordingTo(s *Source) {
+	for _, p := range c.known {
+		if p.source == s && !p.seen.Done {
+			if p.seen.Done, p.confirmed.Done = true, true; p.confirmed.Ended {
+				c.spread(p, s)
+			}
+		}
+	}
+	if !slices.ContainsFunc(c.inputs, func(p *row) bool { return p.running() && p.source != s }) {
+		c.complete = true
+	}
+}

@@ -1,0 +1,96 @@
+package loop
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"github.com/panjf2000/gnet/v2"
+	"golang.org/x/sys/unix"
+
+	"github.com/shuffled-dev/shuffled/internal/exchange"
+	"github.com/shuffled-dev/shuffled/internal/wire"
+)
+
+// socket is a transport.Conn on a gnet connection. gnet reads, but writes go straight to
+// the descriptor: gnet would copy whatever a write leaves over into a buffer without
+// bound, and this way it stays in its segments.
+type socket struct {
+	hello      wire.Hello // until the link is attached
+	layerBytes int
+	onClose    func()
+
+	loop     *Loop
+	conn     gnet.Conn
+	fd       int
+	link     *exchange.Link
+	released bool     // fd may now be another client's
+	watched  *os.File // a duplicate of fd, while waiting for room to write
+}
+
+func (s *socket) Writev(slices [][]byte) int {
+	if s.released {
+		return 0
+	}
+	n, err := s.loop.vectors.Write(uintptr(s.fd), slices)
+	if err != nil && !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
+		return 0 // the peer is gone; reading finds its last words, and then the end
+	}
+	total := 0
+	for _, b := range slices {
+		total += len(b)
+	}
+	if n < total {
+		s.awaitRoom()
+	}
+	return n
+}
+
+// awaitRoom tells the link when the socket is writable again. gnet has no event for
+// that, so Go's own poller watches a duplicate of the descriptor.
+func (s *socket) awaitRoom() {
+	if s.watched != nil {
+		return
+	}
+	writable := task(func() {
+		s.unwatch()
+		s.link.Writable()
+		s.loop.flush(time.Now())
+	})
+	fd, err := unix.FcntlInt(uintptr(s.fd), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil { // out of descriptors: just try again soon
+		time.AfterFunc(time.Millisecond, func() { s.loop.execute(writable) })
+		return
+	}
+	watched := os.NewFile(uintptr(fd), "blocked")
+	s.watched = watched
+	go func() {
+		if raw, err := watched.SyscallConn(); err == nil {
+			_ = raw.Write(func(fd uintptr) bool { // an error means that unwatch has been called
+				n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, 0)
+				return n != 0
+			})
+		}
+		s.loop.execute(writable)
+	}()
+}
+
+func (s *socket) unwatch() {
+	if s.watched != nil {
+		s.watched.Close()
+		s.watched = nil
+	}
+}
+
+func (s *socket) release() {
+	if !s.released {
+		s.released = true
+		s.unwatch()
+		s.onClose()
+	}
+}
+
+func (s *socket) Close() {
+	s.release()
+	_ = s.conn.Close() // queued, so OnClose does not run inside the hub
+}
