@@ -12,9 +12,10 @@ import (
 )
 
 const (
-	exitFailure = 1
-	exitUsage   = 2
-	exitSignal  = 128 // plus the signal's number, as shells report it
+	exitFailure  = 1
+	exitUsage    = 2
+	exitFinished = 3   // recv came after its run had finished
+	exitSignal   = 128 // plus the signal's number, as shells report it
 )
 
 // exitError is a failure with its own exit code, or one that needs no message.

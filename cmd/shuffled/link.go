@@ -27,6 +27,11 @@ type linkFlags struct {
 	Label       string        `group:"Link" placeholder:"TEXT" help:"This client's name in errors and status. Default: host name and process id."`
 	Buffer      byteSize      `group:"Link" placeholder:"SIZE" help:"Most that is kept unconfirmed or read ahead. Default: 2MiB, and up to 16MiB when sending to over 64 consumers."`
 
+	Security securityFlags `embed:""`
+}
+
+// securityFlags are how a client proves itself to a daemon, and checks the daemon.
+type securityFlags struct {
 	TokenFile     string `group:"Security" placeholder:"FILE" help:"File with the daemon's token. Or put the token itself in SHUFFLED_TOKEN."`
 	TLS           bool   `group:"Security" name:"tls" help:"Use TLS. Each flag below implies this."`
 	TLSCA         string `group:"Security" name:"tls-ca" placeholder:"FILE" help:"Authorities that sign the daemon's certificate, in PEM form. Default: the system's."`
@@ -40,11 +45,14 @@ var (
 	checksums = map[string]client.Checksum{"auto": client.ChecksumAuto, "on": client.ChecksumOn, "off": client.ChecksumOff}
 )
 
-func (f *linkFlags) options(screen *console, addrs ...string) (o client.Options, err error) {
-	o = client.Options{
-		Compression: codecs[f.Compression], Checksum: checksums[f.Checksum],
-		Timeout: f.Timeout, Grace: f.Grace, Label: f.Label, BufferBytes: int(f.Buffer),
-	}
+func (f *linkFlags) options(screen *console, addrs ...string) (client.Options, error) {
+	o, err := f.Security.options(screen, addrs)
+	o.Compression, o.Checksum = codecs[f.Compression], checksums[f.Checksum]
+	o.Timeout, o.Grace, o.Label, o.BufferBytes = f.Timeout, f.Grace, f.Label, int(f.Buffer)
+	return o, err
+}
+
+func (f *securityFlags) options(screen *console, addrs []string) (o client.Options, err error) {
 	if o.Token, err = loadToken(f.TokenFile); err != nil {
 		return o, err
 	}
@@ -58,7 +66,7 @@ func (f *linkFlags) options(screen *console, addrs ...string) (o client.Options,
 }
 
 // tlsConfig returns nil if no flag asks for TLS.
-func (f *linkFlags) tlsConfig(screen *console, addrs []string) (*tls.Config, error) {
+func (f *securityFlags) tlsConfig(screen *console, addrs []string) (*tls.Config, error) {
 	if (f.TLSCert == "") != (f.TLSKey == "") {
 		return nil, usageError(errors.New("--tls-client-cert and --tls-client-key go together: give both"))
 	}

@@ -26,6 +26,7 @@ type cli struct {
 	Serve  serveCmd  `cmd:"" help:"Run the daemon."`
 	Send   sendCmd   `cmd:"" help:"Send each line or CSV row as a record."`
 	Recv   recvCmd   `cmd:"" help:"Print one consumer's records, one on each line."`
+	Cancel cancelCmd `cmd:"" help:"End a run now, for all its clients."`
 	Status statusCmd `cmd:"" help:"Say what a daemon is doing, and why it is slow."`
 	Health healthCmd `cmd:"" help:"Check that a daemon is alive."`
 
@@ -38,6 +39,8 @@ Every flag also reads SHUFFLED_<FLAG>. Addresses are host:port or unix:PATH. To 
 
   shuffled run -c 4 -k field:1 access.log -- \
       sh -c 'cut -d" " -f1 | sort | uniq -c'`
+
+const runHelp = "The run id: any text that is new for each launch of the job, and the same for all its clients. Nothing then crosses between launches."
 
 func main() {
 	screen := newConsole(os.Stderr)
@@ -54,7 +57,7 @@ func execute(ctx context.Context, screen *console, args []string) error {
 	var commands cli
 	parser := kong.Must(&commands, append([]kong.Option{
 		kong.Name("shuffled"), kong.Description(description),
-		kong.Vars{"version": "shuffled " + buildVersion(), "default_addr": stream.DefaultAddr},
+		kong.Vars{"version": "shuffled " + buildVersion(), "default_addr": stream.DefaultAddr, "run_help": runHelp},
 		kong.HelpOptions{Compact: true, FlagsLast: true}, kong.Help(printHelp),
 		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(screen),
 	}, flagRules...)...)

@@ -19,13 +19,15 @@ type recvCmd struct {
 	Addr     []string `short:"a" default:"${default_addr}" placeholder:"ADDR" help:"The daemons that the producers use, each host:port or unix:PATH. A host name stands for all its addresses. Default: ${default}."`
 	Exchange string   `short:"e" required:"" placeholder:"NAME" help:"The exchange."`
 	Index    int      `short:"i" required:"" placeholder:"I" help:"This consumer's place among the exchange's consumers, from 0. It takes over from any earlier one."`
+	RunID    string   `name:"run" placeholder:"ID" help:"${run_help}"`
+	Fresh    bool     `help:"Fail rather than take over from an earlier consumer, or displace one."`
 	Header   bool     `help:"Print the CSV header first, if the exchange has one."`
 
 	Link linkFlags `embed:""`
 }
 
 func (*recvCmd) Help() string {
-	return `It confirms only what it has written, and exits 0 when every producer has finished. If it is stopped, another with the same index gets the rest.
+	return `It confirms only what it has written, and exits 0 when every producer has finished. If it is stopped, another with the same index gets the rest, and says so. It exits 3 if its run had finished before it came.
 
 Examples:
 
@@ -38,10 +40,13 @@ func (c *recvCmd) Run(ctx context.Context, screen *console) error {
 	if err != nil {
 		return err
 	}
+	options.Run = c.RunID
+	inherited := inheritance{screen: screen}
 	consumer, err := client.NewConsumer(client.ConsumerConfig{
-		Addrs: c.Addr, Exchange: c.Exchange, Index: c.Index, ManualConfirm: true, Options: options,
+		Addrs: c.Addr, Exchange: c.Exchange, Index: c.Index, Fresh: c.Fresh, ManualConfirm: true, Options: options,
 		OnEvent: func(e client.Event) error {
 			noteEvent(screen, e)
+			inherited.note(e)
 			return nil
 		},
 	})
@@ -67,6 +72,9 @@ func (c *recvCmd) Run(ctx context.Context, screen *console) error {
 			err = ctx.Err()
 		}
 	}
+	if errors.Is(err, client.ErrAlreadyFinished) {
+		return exitError{error: err, code: exitFinished}
+	}
 	if errors.Is(err, syscall.EPIPE) {
 		return explained(ctx, exitError{
 			error: fmt.Errorf("standard output was closed; what is unconfirmed waits for the next consumer with index %d", c.Index),
@@ -74,6 +82,31 @@ func (c *recvCmd) Run(ctx context.Context, screen *console) error {
 		})
 	}
 	return withTornLine(explained(ctx, err), stdout)
+}
+
+// inheritance says what recv has taken over, in a few lines however many producers there are.
+type inheritance struct {
+	screen    *console
+	producers int
+}
+
+func (h *inheritance) note(e client.Event) {
+	const most = 8
+	if e.Kind != client.EventInherited {
+		return
+	}
+	if h.producers++; h.producers == 1 {
+		h.screen.note("joined a run that is already under way; if this is meant to be a new job, give each launch a new --run ID, or pass --fresh")
+	}
+	switch {
+	case h.producers == most+1:
+		h.screen.note("inherited the progress of more producers")
+	case h.producers > most:
+	case e.Ended:
+		h.screen.note("inherited the end of producer %d: none of its records will be printed here", e.Producer)
+	default:
+		h.screen.note("inherited the progress of producer %d (%q): what was confirmed will not be printed here", e.Producer, e.Label)
+	}
 }
 
 func noteEvent(screen *console, e client.Event) {

@@ -70,7 +70,7 @@ func (c *runCmd) runEmbedded(ctx context.Context, screen *console, source *sourc
 	}
 	defer os.RemoveAll(dir)
 	// No link within one process is ever lost, so a pause such as Ctrl-Z must not look like it.
-	config.Options = client.Options{Timeout: rules.MaxTimeout, Grace: rules.MaxGrace}
+	config.Options = client.Options{Run: "embedded", Timeout: rules.MaxTimeout, Grace: rules.MaxGrace}
 	config.Addr, config.Exchange = "unix:"+filepath.Join(dir, "s"), "run"
 	p, err := client.NewProducer(config) // checks the numbers that size the daemon
 	if err != nil {

@@ -23,6 +23,7 @@ const (
 type sendCmd struct {
 	Addr      string `short:"a" default:"${default_addr}" placeholder:"ADDR" help:"The daemon: host:port or unix:PATH. Default: ${default}."`
 	Exchange  string `short:"e" required:"" placeholder:"NAME" help:"The exchange. All its producers must give the same routing flags, --producers, --max-record, --unbounded and CSV header."`
+	RunID     string `name:"run" placeholder:"ID" help:"${run_help}"`
 	Producers int    `short:"p" default:"1" help:"Number of producers. 0 declares an open exchange, where they come and go and input never ends."`
 	Index     int    `short:"i" default:"0" help:"This producer's place among them, from 0."`
 	Replace   bool   `help:"Take the index over from a producer that did not finish. What that one delivered may be repeated."`
@@ -59,6 +60,7 @@ func (c *sendCmd) Run(ctx context.Context, screen *console) error {
 	if config.Options, err = c.Link.options(screen, c.Addr); err != nil {
 		return err
 	}
+	config.Run = c.RunID
 	source := c.Source.open(screen)
 	giveUp := time.After(openPatience)
 	if c.Source.hasHeader() {
