@@ -16,6 +16,7 @@ import (
 	"github.com/shuffled-dev/shuffled/cmd/shuffled/internal/output"
 	"github.com/shuffled-dev/shuffled/cmd/shuffled/internal/workers"
 	"github.com/shuffled-dev/shuffled/internal/rules"
+	"github.com/shuffled-dev/shuffled/internal/stream"
 	"github.com/shuffled-dev/shuffled/server"
 )
 
@@ -72,6 +73,9 @@ func (c *runCmd) runEmbedded(ctx context.Context, screen *console, source *sourc
 	// No link within one process is ever lost, so a pause such as Ctrl-Z must not look like it.
 	config.Options = client.Options{Run: "embedded", Timeout: rules.MaxTimeout, Grace: rules.MaxGrace}
 	config.Addr, config.Exchange = "unix:"+filepath.Join(dir, "s"), "run"
+	if _, _, err := stream.SplitAddr(config.Addr); err != nil {
+		return fmt.Errorf("%w, by setting TMPDIR", err)
+	}
 	p, err := client.NewProducer(config) // checks the numbers that size the daemon
 	if err != nil {
 		return usageError(err)
@@ -82,7 +86,7 @@ func (c *runCmd) runEmbedded(ctx context.Context, screen *console, source *sourc
 	}
 	daemon, err := server.Start(embeddedDaemon(config))
 	if err != nil {
-		return fmt.Errorf("cannot start the embedded daemon, which is sized by --consumers and --max-record and needs a short TMPDIR: %w", err)
+		return fmt.Errorf("cannot start the embedded daemon, which is sized by --consumers and --max-record: %w", err)
 	}
 	defer daemon.Close()
 

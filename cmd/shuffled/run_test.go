@@ -155,6 +155,13 @@ func TestKilledRunTakesItsWorkersAlong(t *testing.T) {
 	}
 }
 
+func TestRunNamesTMPDIRWhenItIsTooLongForASocket(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(t.TempDir(), strings.Repeat("d", 110))
+	mustDo(t, os.Mkdir(dir, 0o700))
+	launch(t, "run -c 1 -- cat", withEnv("TMPDIR="+dir)).exits(1, "choose a shorter one, by setting TMPDIR")
+}
+
 func TestRunDropsTheHalfLineOfAWorkerThatItEnds(t *testing.T) {
 	t.Parallel()
 	p := launch(t, "run -c 1", withOpenText(t, ""), withScript(`printf 'whole\nhalf'; exec cat`))
