@@ -2,7 +2,7 @@ package frame
 
 import "encoding/binary"
 
-// Sizes of batches and runs.
+// Sizes of batches and fragments.
 const (
 	BatchHeaderBytes = 20
 	RunHeaderBytes   = 24
@@ -16,11 +16,11 @@ const (
 	// lengths and, on a custom exchange, a channel.
 	MaxRecordOverhead = 10
 
-	runCost   = RunHeaderBytes + 8 // a header and an event's body
-	batchCost = 256                // the daemon's bookkeeping
+	fragmentCost = RunHeaderBytes + 8 // a header and an event's body
+	batchCost    = 256                // the daemon's bookkeeping
 )
 
-// Kind says what the body of a batch or a run holds.
+// Kind says what the body of a batch or a fragment holds.
 type Kind uint8
 
 // The kinds. All but KindRecords are events, which go to every consumer wired to the
@@ -78,18 +78,18 @@ func checkBody(k Kind, count, bodyBytes int) error {
 // daemon. An event has a count of 0. A large batch counts twice, because it is
 // gathered whole before it is copied to its channels.
 func Cost(count, bodyBytes, consumers int) int {
-	runs := consumers
+	fragments := consumers
 	if count > 0 {
-		runs = min(count, consumers)
+		fragments = min(count, consumers)
 	}
 	if bodyBytes > MaxBatchBytes {
 		bodyBytes *= 2
 	}
-	return bodyBytes + runs*runCost + batchCost
+	return bodyBytes + fragments*fragmentCost + batchCost
 }
 
-// Run is the header of the share of one batch that goes to one consumer. A channel's
-// log is a series of runs, and a Data frame is a slice of that log.
+// Run is the header of a fragment: the share of one batch that goes to one consumer. A
+// channel's log is a series of fragments, and a Data frame is a slice of that log.
 type Run struct {
 	Kind        Kind
 	Count       int
@@ -111,7 +111,7 @@ func RunHeader(b *[RunHeaderBytes]byte) Run {
 	return Run{Kind: Kind(b[0]), Count: int(le.Uint16(b[2:])), Length: int(le.Uint32(b[4:])), Incarnation: le.Uint64(b[8:]), Seq: le.Uint64(b[16:])}
 }
 
-// ParseRun reads the run at the start of a Data frame's payload. The body and the
+// ParseRun reads the fragment at the start of a Data frame's payload. The body and the
 // rest are views of b.
 func ParseRun(b []byte) (r Run, body, rest []byte, err error) {
 	if len(b) >= RunHeaderBytes {
@@ -120,7 +120,7 @@ func ParseRun(b []byte) (r Run, body, rest []byte, err error) {
 			return r, rest[:r.Length], rest[r.Length:], checkBody(r.Kind, r.Count, r.Length)
 		}
 	}
-	return r, nil, nil, Errorf(CodeMalformed, "Data frame ends inside a run")
+	return r, nil, nil, Errorf(CodeMalformed, "Data frame ends inside a fragment")
 }
 
 // AppendRecord appends a record: the two lengths as varints, the key, the value.

@@ -47,7 +47,7 @@ const (
 	TypeDone                        // producer to daemon: a [Set] of consumers
 	TypeDeclaration                 // daemon to consumer: [Declaration]
 	TypeProducer                    // daemon to consumer: [Producer]
-	TypeData                        // daemon to consumer: whole runs, see [Run]
+	TypeData                        // daemon to consumer: whole fragments, see [Run]
 	TypeConfirm                     // consumer to daemon: one [Position]
 	TypePacked                      // sender of records: a compressed block of the other frames
 )

@@ -73,7 +73,7 @@ func ParseHello(payload []byte) (Hello, error) {
 // Welcome accepts a Hello.
 type Welcome struct {
 	Features Features
-	Daemon   uint64 // identifies this run of the daemon
+	Daemon   uint64 // random, and new each time that the daemon starts
 	Next     uint64 // producer: the batch to send next
 	Replaced bool   // consumer: another incarnation held its index here before it
 }

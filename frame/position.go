@@ -10,13 +10,13 @@ import (
 // producer, and what the producer's events add up to at that point. It is all that
 // a new daemon or a replacement consumer needs to carry on.
 type Position struct {
-	Incarnation uint64 // random, one per run of a client, never 0
+	Incarnation uint64 // random, new for each client, never 0
 	Index       int
 	Started     int64 // Unix nanoseconds; orders two claims to one index
 	Replace     bool  // the producer asked to replace an earlier one
 
 	Next uint64 // every batch before this one is confirmed,
-	Skip int    // and so are this many records of this one's run
+	Skip int    // and so are this many records of this one's fragment
 
 	Idle      bool
 	Ended     bool
@@ -62,7 +62,7 @@ func ParsePosition(payload []byte) (Position, error) {
 	return p, r.done("Confirm")
 }
 
-// Producer tells a consumer about one producer, before any of its runs and again
+// Producer tells a consumer about one producer, before any of its fragments and again
 // whenever the daemon learns something that the consumer may not know.
 type Producer struct {
 	Position Position

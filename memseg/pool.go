@@ -76,8 +76,8 @@ func (p *Pool) Stats() Stats {
 
 func (p *Pool) free() int { return len(p.arena.bytes) - p.reserved - p.lent - p.charged }
 
-// lendable is half the pool. Lent memory cannot be taken back, so the other half is
-// kept for admitting exchanges.
+// lendable is half the pool. Taking a loan back disturbs its borrower, so the other
+// half is kept for admitting exchanges.
 func (p *Pool) lendable() int { return len(p.arena.bytes) / 2 }
 
 // evict gives free segments' pages back to the system until what is resident fits
