@@ -80,6 +80,7 @@ func newWorkload(o *options) (*workload.Workload, error) {
 	if o.Replay != "" {
 		return workload.Replay(input.Config{
 			Key: o.Key, KeyType: o.KeyType, DefaultKey: o.DefaultKey, Delimiter: o.Delimiter,
+			NoHeader: o.NoHeader, NoQuotes: o.NoQuotes, Quotes: o.Quotes,
 			MaxRecordBytes: int(o.MaxRecord), SkipLines: o.SkipLines, Raw: o.Raw,
 		}, o.Replay)
 	}

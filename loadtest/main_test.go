@@ -187,6 +187,22 @@ func TestReplayWritesAReportThatKeepsNamesAsText(t *testing.T) {
 	}
 }
 
+func TestReplayHasTheFlagsThatItAdvises(t *testing.T) {
+	for flag, c := range map[string]struct{ key, text string }{
+		"--no-header": {"csv:2", "1,ann\n3,bo\n"},
+		"--no-quotes": {"csv:id", "id,name\n1,\"ann\n"},
+		"--quotes":    {"csv:id", "id\tname\n1\t\"a\n2\tb\"\n"},
+	} {
+		flags, file := "--records 10 --verify-all --key "+c.key, write(t, "in.csv", c.text)
+		if _, err := try(t, flags, "--replay", file); err == nil || !strings.Contains(err.Error(), flag) {
+			t.Errorf("got %v, want advice to pass %s", err, flag)
+		}
+		if r := clean(t, flags, flag, "--replay", file); r.Records != 10 {
+			t.Errorf("%s: %d records, want 10", flag, r.Records)
+		}
+	}
+}
+
 func TestInterruptedRunFails(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -211,6 +227,7 @@ func TestNonsenseIsRefused(t *testing.T) {
 		"--relay --rate 10":                   "--relay cannot go with --rate",
 		"--kills 5":                           "--kills needs --chaos",
 		"--chaos --flips 1":                   "--checksum or --tls",
+		"--no-header":                         "--no-header needs --replay",
 		"--replay missing":                    "needs --key",
 		"--report missing/page.html":          "--report needs a directory",
 		"--memory 1MiB":                       "32 MiB",

@@ -35,6 +35,9 @@ type options struct {
 	Key        string   `group:"Replay" placeholder:"KEY" help:"line, field:N, json:PATH or csv:COLUMN."`
 	DefaultKey string   `group:"Replay" placeholder:"KEY" help:"The key of a record that lacks one."`
 	Delimiter  string   `group:"Replay" placeholder:"CHAR" help:"What separates fields or columns."`
+	NoHeader   bool     `group:"Replay" help:"The CSV starts with a row, so csv:N is column N, from 1."`
+	NoQuotes   bool     `group:"Replay" help:"Quotes in the CSV or TSV are plain text."`
+	Quotes     bool     `group:"Replay" help:"They are quoting, even where a TSV could be read either way."`
 	SkipLines  int      `group:"Replay" placeholder:"N" help:"Lines to drop at the top of the file."`
 	Raw        bool     `group:"Replay" help:"Treat CRs, byte order marks and quotes as ordinary bytes."`
 	MaxRecord  byteSize `group:"Replay" placeholder:"SIZE" help:"The largest record in the file. The default is 1MiB."`

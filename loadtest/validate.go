@@ -19,7 +19,7 @@ import (
 
 // needs lists flags that mean nothing without another.
 var needs = []struct{ flags, other string }{
-	{"key default-key delimiter skip-lines raw max-record", "replay"},
+	{"key default-key delimiter no-header no-quotes quotes skip-lines raw max-record", "replay"},
 	{"kills cuts stalls half-open flips kill-consumers", "chaos"},
 	{"consumer-kills", "kill-consumers"},
 	{"slow-pause", "slow-consumers"},
