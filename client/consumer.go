@@ -203,12 +203,14 @@ func (c *Consumer) Confirm() {
 	c.core.Confirm()
 }
 
-// Schema returns the exchange's, waiting for a producer to declare it.
+// Schema returns the exchange's, waiting for a producer to declare it. With
+// [ProducerConfig.CSVHeader] it waits for a header that is not empty, and returns "" only if
+// all this consumer's producers have closed without one.
 func (c *Consumer) Schema(ctx context.Context) (string, error) {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
 	for {
-		if schema, known := c.core.Schema(); known {
+		if schema, known := c.core.Schema(time.Now()); known {
 			return schema, nil
 		}
 		if err := cmp.Or(c.core.Err(), c.m.life.Err()); err != nil {

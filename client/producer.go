@@ -18,7 +18,7 @@ import (
 
 // ProducerConfig describes a producer and declares its exchange. Only Exchange and
 // Consumers are required. Every producer of an exchange must give the same values for
-// Consumers through Schema.
+// Consumers through Schema, except as CSVHeader allows.
 type ProducerConfig struct {
 	// Addr is the daemon's host:port or unix:PATH. The default is 127.0.0.1:7337.
 	Addr string
@@ -50,6 +50,11 @@ type ProducerConfig struct {
 	Unbounded bool
 	// Schema is any text up to 64 KiB, such as a CSV header, for [Consumer.Schema].
 	Schema string
+	// CSVHeader says that Schema is a CSV header. The headers of producers that set it may
+	// differ in case, quoting and stray spaces, and each consumer is given one of them. An
+	// empty header is for empty input: it agrees with any Schema, and the producer fails
+	// with ErrInvalid if it sends anything.
+	CSVHeader bool
 
 	// PartitionFunc, if set, makes the partitioner selector.Custom. It returns a consumer's
 	// index, from 0 to consumers-1, and is called once for each Send.
@@ -81,7 +86,7 @@ func (c ProducerConfig) hello(now time.Time) (wire.Hello, error) {
 	h.Declaration = frame.Declaration{
 		Partitioner: uint8(c.Partitioner), KeyType: uint8(c.KeyType), Unbounded: c.Unbounded,
 		Producers: c.Producers, Consumers: c.Consumers, KeyGroups: cmp.Or(c.KeyGroups, selector.MaxKeyGroups),
-		MaxRecordBytes: cmp.Or(c.MaxRecordBytes, 1<<20), Schema: c.Schema,
+		MaxRecordBytes: cmp.Or(c.MaxRecordBytes, 1<<20), Schema: c.Schema, CSVHeader: c.CSVHeader,
 	}
 	if err := rules.CheckHello(h); err != nil {
 		return h, err

@@ -133,6 +133,9 @@ func goldenMessages() map[string]Message {
 		"declaration":     declaration,
 		"producer":        Producer{Position: ended, Local: true, Grace: time.Minute, Replayed: 9, Inherited: 8, Label: "host pid 7"},
 		"confirm":         ended,
+		"declaration csv header": Declaration{
+			Producers: 2, Consumers: 4, KeyGroups: 32768, MaxRecordBytes: 1 << 20, Schema: "ID,Name", CSVHeader: true,
+		},
 		"data": runs{
 			{Run{Count: 2, Length: len(records), Incarnation: 9, Seq: 5}, records},
 			{Run{Kind: KindBarrier, Length: 8, Incarnation: 9, Seq: 6}, le.AppendUint64(nil, 4)},

@@ -100,19 +100,21 @@ type Declaration struct {
 	Consumers      int
 	KeyGroups      int
 	MaxRecordBytes int    // bytes of key plus value
-	Schema         string // opaque to the daemon: a CSV header, for instance
+	Schema         string // opaque to the daemon, unless CSVHeader is set
+	CSVHeader      bool   // Schema is a CSV header, or is empty because the input is
 }
 
 // Append implements [Message].
 func (d Declaration) Append(dst []byte) []byte {
-	dst = append(dst, d.Partitioner, d.KeyType, fields.Bit(d.Unbounded, 1))
+	dst = append(dst, d.Partitioner, d.KeyType, fields.Bit(d.Unbounded, 1)|fields.Bit(d.CSVHeader, 2))
 	dst = fields.AppendU16(fields.AppendU16(fields.AppendU16(dst, d.Producers), d.Consumers), d.KeyGroups)
 	return fields.AppendBytes(le.AppendUint32(dst, uint32(d.MaxRecordBytes)), d.Schema)
 }
 
 func (r *reader) declaration() Declaration {
+	partitioner, keyType, flags := r.U8(), r.U8(), r.U8()
 	return Declaration{
-		Partitioner: r.U8(), KeyType: r.U8(), Unbounded: r.U8()&1 != 0,
+		Partitioner: partitioner, KeyType: keyType, Unbounded: flags&1 != 0, CSVHeader: flags&2 != 0,
 		Producers: r.U16(), Consumers: r.U16(), KeyGroups: r.U16(),
 		MaxRecordBytes: int(r.U32()), Schema: r.Text(),
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/shuffled-dev/shuffled/client"
@@ -86,8 +85,5 @@ func (c *sendCmd) Run(ctx context.Context, screen *console) error {
 		}
 	}
 	p.Abort(err)
-	if c.Source.hasHeader() && errors.Is(err, client.ErrConflict) && strings.Contains(err.Error(), "CSV header") {
-		return fmt.Errorf("%w; if they differ only in case, or one file is empty, give every producer a first file with just the header", err)
-	}
 	return err
 }

@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -93,17 +91,26 @@ func TestCSVHeaderReachesRecvAndMustAgree(t *testing.T) {
 	none.exits(0).printed("ID,Name\n")
 }
 
-func TestFileWithJustTheHeaderMakesProducersAgree(t *testing.T) {
+func TestProducersMaySpellTheHeaderDifferentlyOrBeEmpty(t *testing.T) {
 	t.Parallel()
-	header, d := filepath.Join(t.TempDir(), "header.csv"), launchDaemon(t, "")
-	mustDo(t, os.WriteFile(header, []byte("ID,Name\n"), 0o600))
-	const send = "send -c 1 -p 2 -k csv:id "
-	recv, empty := d.client("recv -i 0 --header"), d.client(send+"-i 0", withArgs(header, "-"))
-	recv.awaitStdout("ID,Name\n")
-	d.client(send+"-i 1", withText("id,name\n1,a\n")).exits(1, "a first file with just the header")
-	d.client(send+"-i 1", withArgs(header, "-"), withText("id,name\n1,a\n")).exits(0)
-	empty.exits(0)
-	recv.exits(0).printed("ID,Name\n1,a\n")
+	const send = "send -c 1 -p 4 -k csv:id "
+	a, b := launchDaemon(t, ""), launchDaemon(t, "")
+	recv := a.client("recv -i 0 --header --addr " + b.Listen[0])
+	a.client(send+"-i 0", withText("")).exits(0)
+	b.client(send+"-i 1", withText("ID,Größe\n1,a\n")).exits(0)
+	b.client(send+"-i 2", withText("größe,id\nx,9\n")).exits(1, `"ID,Größe"`, `"größe,id"`)
+	b.client(send+"-i 2", withText("\ufeff\"id\", GRÖSSE \r\n2,b\r\n")).exits(0)
+	a.client(send+"-i 3", withText("id,größe\n3,c\n")).exits(0)
+	recv.exits(0).printed("ID,Größe\n1,a\n2,b\n3,c\n")
+}
+
+func TestNoHeaderIsPrintedWhenEveryProducerIsEmpty(t *testing.T) {
+	t.Parallel()
+	d := launchDaemon(t, "")
+	recv := d.client("recv -i 0 --header")
+	d.client("send -c 1 -p 2 -k csv:id -i 0", withText("")).exits(0)
+	d.client("send -c 1 -p 2 -k csv:id -i 1", withText("\n")).exits(0)
+	recv.exits(0).printed("")
 }
 
 func TestFlagsComeFromTheEnvironment(t *testing.T) {

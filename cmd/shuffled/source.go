@@ -37,7 +37,9 @@ type sourceFlags struct {
 // declaration returns the exchange that the flags describe, but for its header.
 func (f *sourceFlags) declaration() (client.ProducerConfig, error) {
 	keyed := f.reading().Key != ""
-	c := client.ProducerConfig{Consumers: f.Consumers, KeyType: f.KeyType, KeyGroups: f.KeyGroups, MaxRecordBytes: int(f.MaxRecord)}
+	c := client.ProducerConfig{
+		Consumers: f.Consumers, KeyType: f.KeyType, KeyGroups: f.KeyGroups, MaxRecordBytes: int(f.MaxRecord), CSVHeader: f.hasHeader(),
+	}
 	if f.Partitioner != nil {
 		if err := c.Partitioner.UnmarshalText([]byte(*f.Partitioner)); err != nil {
 			return c, usageError(err)

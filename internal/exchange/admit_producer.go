@@ -22,6 +22,8 @@ func (r *run) admitProducer(now time.Time, l *Link, c client, hello wire.Hello, 
 	}
 	if !r.declared() {
 		r.declare(now, hello.Declaration, c)
+	} else if rules.Completes(hello.Declaration, r.declaration) {
+		r.redeclare(hello.Declaration, c)
 	}
 	if p == nil {
 		p = r.addProducer(now, c, hello, a)
@@ -62,6 +64,8 @@ func (r *run) claimAllowance(now time.Time, p *producer, hello wire.Hello, layer
 	shape, d := r.claim.Shape(), hello.Declaration
 	if !r.declared() {
 		shape.Declaration, shape.Producers, shape.Channels, shape.SlackBytes = d, d.Producers, d.Consumers, r.hub.partitionConfig(d).SlackBytes()
+	} else if rules.Completes(d, r.declaration) {
+		shape.Declaration = d
 	}
 	if p == nil {
 		p = r.kind.holder(hello.Position.Index)
@@ -79,7 +83,7 @@ func (r *run) addProducer(now time.Time, c client, hello wire.Hello, a *allowanc
 	c.id.Skip, c.id.Ended, c.id.Done = 0, false, false
 	p := &producer{
 		client: c, run: r, grace: hello.Grace, allowance: a, source: route.NewSource(r.declaration, c.id),
-		retention: progress.NewRetention(c.id.Next), replayed: hello.Sent,
+		retention: progress.NewRetention(c.id.Next), replayed: hello.Sent, empty: rules.AwaitsHeader(hello.Declaration),
 	}
 	// What the producer has seen confirmed, every consumer has confirmed.
 	p.receipts = progress.NewReceipts(c.id, p.source.First, p.source.End)

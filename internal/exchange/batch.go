@@ -68,6 +68,8 @@ func (p *producer) checkBatch(b frame.Batch) error {
 		return frame.Errorf(frame.CodeMalformed, "batch %d arrived before barrier %d was resolved", b.Seq, p.receipts.Barrier)
 	case len(b.Body) > limit:
 		return frame.Errorf(frame.CodeTooLarge, "batch %d has a body of %d bytes, limit %d", b.Seq, len(b.Body), limit)
+	case p.empty && b.Kind != frame.KindEnd:
+		return frame.Errorf(frame.CodeInvalid, "%s declared an empty CSV header, so it can send no records or events: give it the header, or do not declare its schema to be one", p)
 	case b.Kind == frame.KindRecords || b.Kind == frame.KindEnd:
 		return nil
 	case !r.kind.hasEnd():

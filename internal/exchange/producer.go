@@ -35,6 +35,7 @@ type producer struct {
 	replayed uint64 // batches before this may have gone through an earlier daemon
 	routed   uint64 // and batches before this have gone through this one
 
+	empty      bool // it declared an empty CSV header, so it may send only End
 	ended      bool // its End has arrived
 	dismissed  bool // it has had its last word
 	superseded bool

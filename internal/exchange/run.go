@@ -156,6 +156,15 @@ func (r *run) declare(now time.Time, d frame.Declaration, by client) {
 	r.log(r.hub.Log.Info()).Stringer("partitioner", r.routing.Partitioner).Int("producers", d.Producers).Int("consumers", d.Consumers).Msg("exchange declared")
 }
 
+// redeclare takes the schema that the run has awaited, and has claimed room for. Consumers
+// get it ahead of that producer's records.
+func (r *run) redeclare(d frame.Declaration, by client) {
+	r.declaration, r.declaredBy = d, by
+	for _, c := range r.channels {
+		send(c.link(), frame.TypeDeclaration, d)
+	}
+}
+
 // release gives back what a channel that is being removed has claimed.
 func (r *run) release(c *channel) {
 	shape := r.claim.Shape()

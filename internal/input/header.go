@@ -7,6 +7,9 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
+
+	"github.com/shuffled-dev/shuffled/internal/csvname"
 )
 
 // reading is a row as one delimiter splits it.
@@ -107,6 +110,18 @@ func (t *table) findHeader() (found, widest *reading, err error) {
 	return found, widest, nil
 }
 
+// findColumn returns the positions, from 1, of the columns called name.
+func findColumn(columns []string, name string) []int {
+	var found []int
+	name = csvname.Canonical(strings.TrimSpace(name))
+	for i, column := range columns {
+		if csvname.Canonical(strings.TrimSpace(column)) == name {
+			found = append(found, i+1)
+		}
+	}
+	return found
+}
+
 // absentColumn returns a column of the key that is not among names, or "".
 func (t *table) absentColumn(names []string) string {
 	for _, part := range t.rules.parts {
@@ -136,7 +151,7 @@ func (t *table) takeHeader(file string, found *reading, titles []title) error {
 		if t.keyIsNumber() {
 			t.rules.Note(fmt.Sprintf("%s: line %d is taken as the header, since it has the number in --key as a name; pass --no-header if it is a row", file, t.lines.first))
 		}
-	} else if CanonicalHeader(header) != CanonicalHeader(t.header) {
+	} else if !csvname.SameHeader(header, t.header) {
 		return t.differentHeader(found.names)
 	}
 	t.headerLine, t.columns, t.maybeTitle = t.lines.first, len(found.names), found.names[0] != "" && countFilled(found.names) == 1
@@ -204,7 +219,7 @@ func (t *table) differentHeader(columns []string) error {
 			t.delimiter, t.headerFile, quote([]byte(t.header)))
 	}
 	same := 0
-	for same < min(len(first), len(columns)) && CanonicalHeader(first[same]) == CanonicalHeader(columns[same]) {
+	for same < min(len(first), len(columns)) && csvname.SameHeader(first[same], columns[same]) {
 		same++
 	}
 	return fmt.Errorf("the header differs from that of %s from column %d on: here %s, there %s; "+

@@ -222,23 +222,6 @@ func TestChoicesAreNoted(t *testing.T) {
 	}
 }
 
-func TestCanonicalHeader(t *testing.T) {
-	for header, same := range map[string]bool{
-		` "ID" , First  Name `: true,
-		"id,firstname":         false,
-		"first name,id":        false,
-		"id;first name":        false,
-		"id,first name,":       false,
-	} {
-		if got := CanonicalHeader(header) == CanonicalHeader("id,first name"); got != same {
-			t.Errorf("%q: same is %t, want %t", header, got, same)
-		}
-	}
-	if CanonicalHeader("caf\xe9") == CanonicalHeader("caf\xe8") {
-		t.Error("bytes that are not UTF-8 lost their difference")
-	}
-}
-
 // A reader that waits for more input deadlocks the bubble, which fails the test.
 func TestRecordsAreNotHeldBack(t *testing.T) {
 	for _, c := range []struct{ key, text, want string }{

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/csvname"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/selector"
 )
@@ -83,9 +84,24 @@ func CheckConsumer(exchange string, d frame.Declaration, index int) *frame.Error
 	return invalid("consumer index %d is out of range: exchange %q has %d consumers, so it must be from 0 to %d", index, exchange, d.Consumers, d.Consumers-1)
 }
 
+// AwaitsHeader reports whether d is that of a producer with empty CSV input, which leaves the
+// schema to the others.
+func AwaitsHeader(d frame.Declaration) bool { return d.CSVHeader && d.Schema == "" }
+
+// Completes reports whether d brings the schema that held awaits, and so takes its place.
+// The two must agree.
+func Completes(d, held frame.Declaration) bool { return AwaitsHeader(held) && !AwaitsHeader(d) }
+
+func schemasAgree(a, b frame.Declaration) bool {
+	return a.Schema == b.Schema || AwaitsHeader(a) || AwaitsHeader(b) || a.CSVHeader && b.CSVHeader && csvname.SameHeader(a.Schema, b.Schema)
+}
+
 // Conflict returns an error that names the first field in which two declarations of
 // an exchange differ, both values and both sources. It is nil if they agree.
 func Conflict(exchange string, a frame.Declaration, aFrom string, b frame.Declaration, bFrom string) *frame.Error {
+	if schemasAgree(a, b) {
+		b.Schema, b.CSVHeader = a.Schema, a.CSVHeader
+	}
 	if a == b {
 		return nil
 	}

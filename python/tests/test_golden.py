@@ -87,6 +87,7 @@ def test_golden_frame(case):
             assert frame(Type.DONE, pack_set(want["finished"])) == data
         case Type.DECLARATION:
             assert Declaration.read(fields) == declaration(want)
+            assert frame(Type.DECLARATION, declaration(want).pack()) == data
         case Type.PRODUCER:
             want = {**want, "position": position(want["position"])}
             assert ProducerState.read(fields) == ProducerState(**want)
@@ -111,6 +112,14 @@ def test_damage_to_any_checked_byte_drops_the_link(case):
     for i in range(len(data) if case["fields"].get("checksum", True) else 12):
         with pytest.raises(LinkError):
             list(Splitter().feed(data[:i] + bytes([data[i] ^ 0x10]) + data[i + 1 :]))
+
+
+@pytest.mark.parametrize("pair", vectors("frame/testdata/headers.json"), ids=str)
+def test_only_csv_headers_may_be_spelled_differently(pair):
+    a, b = (Declaration(0, 0, False, 1, 1, 1, 1, pair[k].encode(), True) for k in "ab")
+    assert (not a.difference(b)) == pair["same"]
+    assert a.difference(b._replace(csv_header=False))
+    assert not a.difference(a._replace(csv_header=False))
 
 
 def test_later_fields_and_flags_are_ignored():

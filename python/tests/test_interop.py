@@ -11,6 +11,8 @@ import ledger
 import pytest
 from harness import PATIENCE, ROOT, background
 
+from shuffled import Consumer
+
 RECORDS = 20_000
 COMPRESSION = ["none", "zstd", "none"]  # by index
 
@@ -90,6 +92,28 @@ def test_send_command_feeds_python(binaries, daemon, spawn, consumer, tmp_path):
     assert c.schema() == "id,name"
     assert [(r.key, r.value) for r in c] == [(-7, b"-7,ann"), (42, b"42,bo")]
     assert send.wait() == 0
+
+
+@pytest.mark.parametrize(
+    ("texts", "header", "rows"),
+    [
+        (["", "ID,Name\n1,a\n", "id, name\n2,b\n"], "ID,Name", [b"1,a", b"2,b"]),
+        (["", "", ""], "", []),
+    ],
+)
+def test_schema_is_the_first_real_header(binaries, new_daemon, texts, header, rows):
+    addrs = [new_daemon().addr, new_daemon().addr]
+    send = [binaries / "shuffled", "send", "-e", "x", "-c", "1", "-p", "3", "-k", "csv:id"]
+
+    def read():
+        with Consumer("x", addr=addrs) as c:
+            return c.schema(timeout=PATIENCE), [r.value for r in c]
+
+    result = background(read)
+    for i, text in enumerate(texts):
+        command = [*send, f"--index={i}", f"--addr={addrs[i % 2]}"]
+        subprocess.run(command, input=text.encode(), check=True, timeout=PATIENCE)
+    assert result.result(PATIENCE) == (header, rows)
 
 
 def test_tuple_is_the_commands_composite_key(binaries, daemon, spawn, producer, consumer, tmp_path):

@@ -84,9 +84,6 @@ func New(now time.Time, hello wire.Hello, bufferBytes int, hooks Hooks) *Consume
 	}
 }
 
-// Schema returns the exchange's, once a daemon has declared it.
-func (c *Consumer) Schema() (schema string, known bool) { return c.declaration.Schema, c.gate != nil }
-
 // Err returns why the consumer has failed, or nil.
 func (c *Consumer) Err() error { return c.err }
 
@@ -94,14 +91,18 @@ func (c *Consumer) title() string { return rules.Title(c.greeting.Exchange, c.gr
 
 func (c *Consumer) declare(d frame.Declaration, by string) error {
 	name, index := c.greeting.Exchange, c.greeting.Position.Index
+	if err := rules.CheckDeclaration(d); err != nil {
+		return err
+	}
 	if c.gate != nil {
 		if err := rules.Conflict(name, c.declaration, c.declaredBy, d, by); err != nil {
 			return err
 		}
+		if rules.Completes(d, c.declaration) {
+			c.declaration, c.declaredBy = d, by
+			c.notify()
+		}
 		return nil
-	}
-	if err := rules.CheckDeclaration(d); err != nil {
-		return err
 	}
 	if err := rules.CheckConsumer(name, d, index); err != nil {
 		return err

@@ -146,7 +146,9 @@ class BaseConsumer:
 
     def _is_declared(self) -> bool:
         session = self._session
-        return session.over or session.input_ended() or session.table.declaration is not None
+        declaration = session.table.declaration
+        has_schema = declaration is not None and not declaration.awaits_header()
+        return session.over or session.input_ended() or has_schema
 
     def _schema(self) -> str:
         self._raise_if_failed()

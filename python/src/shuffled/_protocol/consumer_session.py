@@ -10,6 +10,7 @@ from .deadlines import Deadlines
 from .declaration import Declaration
 from .frames import MAX_RECORD_BYTES, Fields, Type, frame, numbers
 from .messages import FRAGMENT_HEADER_BYTES, Close, Fragment, Hello, ProducerState, Welcome
+from .position import Kind
 from .records import Record, decode
 from .session import Session
 from .settings import Settings
@@ -93,6 +94,7 @@ class ConsumerSession(Session[Source]):
             case Type.DATA:
                 link.window.fill(fields.remaining())
                 self._inbox.extend((link, fragment) for fragment in Fragment.read_all(fields))
+                self._confirm_empty_producers()
             case Type.PRODUCER:
                 self._on_producer(link, ProducerState.read(fields), now)
             case Type.DECLARATION:
@@ -170,6 +172,13 @@ class ConsumerSession(Session[Source]):
         """Report whether every wired producer has ended."""
         gate = self.table.gate
         return self._finished or (gate is not None and not gate.unended)
+
+    def _confirm_empty_producers(self) -> None:
+        """Confirm Ends unasked while the header is awaited: its producer may start only then."""
+        if self.table.declaration and self.table.declaration.awaits_header():
+            while self._inbox and self._inbox[0][1].kind == Kind.END:
+                self._open(*self._inbox.popleft())
+            self._report(self.table.confirm())
 
     def _on_producer(self, source: Source, state: ProducerState, now: float) -> None:
         if state.gone:

@@ -1,6 +1,8 @@
 """An exchange's declaration, and the wiring that follows from it."""
 
+import re
 import struct
+import unicodedata
 from collections.abc import Callable
 from typing import Literal, NamedTuple, get_args
 
@@ -32,18 +34,20 @@ class Declaration(NamedTuple):
     key_groups: int
     max_record_bytes: int
     schema: bytes
+    csv_header: bool = False
 
     @staticmethod
     def read(fields: Fields) -> "Declaration":
         """Decode a declaration."""
         partitioner, key_type, flags, *sizes = fields.unpack(_LAYOUT)
         return Declaration._make(
-            (partitioner, key_type, bool(flags & 1), *sizes, fields.read_bytes())
+            (partitioner, key_type, bool(flags & 1), *sizes, fields.read_bytes(), bool(flags & 2))
         )
 
     def pack(self) -> bytes:
         """Encode the declaration."""
-        return struct.pack(_LAYOUT, *self[:-1]) + pack_bytes(self.schema)
+        flags = self.unbounded | self.csv_header << 1
+        return struct.pack(_LAYOUT, *self[:2], flags, *self[3:-2]) + pack_bytes(self.schema)
 
     def check(self) -> None:
         """Refuse values that are unknown or do not go together."""
@@ -66,8 +70,20 @@ class Declaration(NamedTuple):
         """Report whether keys decide where records go."""
         return PARTITIONERS[self.partitioner] == "hash"
 
+    def awaits_header(self) -> bool:
+        """Report whether the CSV input is empty, which leaves the schema to other producers."""
+        return self.csv_header and not self.schema
+
+    def _schema_agrees(self, other: "Declaration") -> bool:
+        if self.schema == other.schema or self.awaits_header() or other.awaits_header():
+            return True
+        are_headers = self.csv_header and other.csv_header
+        return are_headers and _canonical(self.schema) == _canonical(other.schema)
+
     def difference(self, other: "Declaration") -> str:
-        """Name the fields that differ, with both values."""
+        """Name the fields that conflict, with both values, or return "" if none does."""
+        schema = self.schema if self._schema_agrees(other) else other.schema
+        other = other._replace(schema=schema, csv_header=self.csv_header)
         return ", ".join(
             f"{name} {_contrast(mine, theirs)}"
             for name, mine, theirs in zip(self._fields, self, other, strict=True)
@@ -87,6 +103,13 @@ class Declaration(NamedTuple):
     def producers_of(self, consumer: int) -> list[int]:
         """Return the producers wired to a consumer."""
         return [i for i in range(self.producers) if consumer in self.consumers_of(i)]
+
+
+def _canonical(header: bytes) -> str:
+    """Return a CSV header without its case, quotes and stray spaces."""
+    text = header.decode(errors="surrogateescape").replace('"', "").replace("\xa0", " ")
+    text = re.sub(" +", " ", unicodedata.normalize("NFC", text.casefold()))
+    return re.sub(r"(?<![^\W_]) | (?![^\W_])", "", text)  # [^\W_] is a letter or a number
 
 
 def _contrast(mine: object, theirs: object) -> str:

@@ -61,11 +61,13 @@ class Table:
                     self._assign_input(cursor)
                 for cursor in self.holders.values():
                     self.gate.update(cursor.seen)
-        elif declaration != self.declaration:
+        elif difference := declaration.difference(self.declaration):
             raise ConflictError(
                 f"daemon {daemon} has another declaration of the exchange than came before: "
-                + declaration.difference(self.declaration)
+                + difference
             )
+        elif self.declaration.awaits_header():
+            self.declaration = declaration
 
     def learn(self, state: ProducerState, now: float) -> Cursor:
         """Add or merge a cursor."""
