@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -127,7 +126,7 @@ func (g *greeting) secure() (io.Reader, error) {
 		g.mute = true
 		return nil, err
 	}
-	g.conn = tls.Server(prefixed{g.raw, from}, g.a.TLS)
+	g.conn = loop.NewTLS(g.raw, first, g.a.TLS)
 	return g.conn, nil
 }
 
@@ -141,14 +140,6 @@ func hungUp(c net.Conn) (closed bool) {
 	}
 	return closed
 }
-
-// prefixed is a connection whose first bytes have been looked at.
-type prefixed struct {
-	net.Conn
-	from io.Reader
-}
-
-func (p prefixed) Read(b []byte) (int, error) { return p.from.Read(b) }
 
 // check authenticates hello, settles its features, and counts its connection.
 func (a *Acceptor) check(hello *wire.Hello) error {

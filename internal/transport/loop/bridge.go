@@ -21,34 +21,33 @@ const (
 	bulkCopyBytes    = 64 << 10 // in the direction of the records
 	controlCopyBytes = 2 << 10
 	bridgeBytes      = bulkCopyBytes + controlCopyBytes + 32<<10 // and two goroutines
-	tlsBytes         = 96 << 10
+	bridgedTLSBytes  = 96 << 10
 )
-
-// TLSBytes is the memory that a connection with TLS takes, without compression.
-const TLSBytes = tlsBytes + bridgeBytes
 
 // Client is a connection whose Hello has been read and accepted.
 type Client struct {
 	Raw     net.Conn
-	Conn    net.Conn // Raw, or TLS over it
+	Conn    net.Conn // Raw, or [TLS] over it
 	Hello   wire.Hello
 	Log     zerolog.Logger // for what it does wrong
 	OnClose func()
 }
 
-// Enroll takes over a connection, even when it fails. A plain one goes to the loop as it
-// is. TLS and compression would stall a loop, so goroutines remove them, and the loop gets
-// the plain end of a socket pair.
+// Enroll takes over a connection, even when it fails. Compression would stall a loop, so
+// goroutines remove it, with any TLS, and the loop gets the plain end of a socket pair.
 func (l *Loop) Enroll(c Client) error {
 	s := &socket{hello: c.Hello, layerBytes: stream.CodecBytes(c.Hello.Features), onClose: c.OnClose}
 	stream.Tune(c.Raw)
-	if c.Conn != c.Raw {
-		s.layerBytes += tlsBytes
-	}
+	secure, isTLS := c.Conn.(*TLS)
 	if s.layerBytes == 0 {
+		if isTLS {
+			s.tls, s.layerBytes, secure.under.onLoop = secure, TLSBytes, true
+		}
 		return l.enroll(c.Raw, s)
 	}
-	s.layerBytes += bridgeBytes
+	if s.layerBytes += bridgeBytes; isTLS {
+		s.layerBytes += bridgedTLSBytes
+	}
 	s.onClose = func() {
 		c.OnClose()
 		_ = c.Raw.SetWriteDeadline(time.Now().Add(time.Second)) // a client that has stopped reading must not keep the bridge

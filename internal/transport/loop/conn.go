@@ -19,6 +19,7 @@ type socket struct {
 	hello      wire.Hello // until the link is attached
 	layerBytes int
 	onClose    func()
+	tls        *TLS // or nil
 
 	loop     *Loop
 	conn     gnet.Conn
@@ -29,6 +30,26 @@ type socket struct {
 }
 
 func (s *socket) Writev(slices [][]byte) int {
+	if s.tls != nil {
+		return s.tls.write(slices, s.send)
+	}
+	return s.sendAll(slices)
+}
+
+// receive passes on what has arrived, and reports whether the connection can go on.
+func (s *socket) receive(now time.Time, b []byte) bool {
+	if s.tls == nil {
+		s.link.Receive(now, b)
+		return true
+	}
+	err := s.tls.open(b, func(plain []byte) { s.link.Receive(now, plain) })
+	s.tls.flush(s.send) // the library may have had something to answer
+	return err == nil
+}
+
+func (s *socket) send(b []byte) int { return s.sendAll([][]byte{b}) }
+
+func (s *socket) sendAll(slices [][]byte) int {
 	if s.released {
 		return 0
 	}
@@ -54,6 +75,9 @@ func (s *socket) awaitRoom() {
 	}
 	writable := task(func() {
 		s.unwatch()
+		if s.tls != nil && !s.tls.flush(s.send) {
+			return
+		}
 		s.link.Writable()
 		s.loop.flush(time.Now())
 	})

@@ -142,7 +142,9 @@ func (l *Loop) OnTraffic(c gnet.Conn) gnet.Action {
 	// single byte has been left over.
 	b, _ := c.Next(-1)
 	now := time.Now()
-	c.Context().(*socket).link.Receive(now, b)
+	if !c.Context().(*socket).receive(now, b) {
+		return gnet.Close
+	}
 	if batching.FlushAtOnce(len(b), l.flushScheduled) {
 		l.flush(now)
 	} else {
@@ -155,7 +157,9 @@ func (l *Loop) OnTraffic(c gnet.Conn) gnet.Action {
 func (l *Loop) OnClose(c gnet.Conn, _ error) gnet.Action {
 	if s, ok := c.Context().(*socket); ok {
 		s.release()
-		s.link.Closed(time.Now())
+		if s.link.Closed(time.Now()); s.tls != nil {
+			s.link.Released()
+		}
 		l.scheduleFlush()
 	}
 	return gnet.None

@@ -1,6 +1,7 @@
 package socket
 
 import (
+	"cmp"
 	"io"
 	"net"
 	"time"
@@ -22,7 +23,8 @@ const (
 type conn struct {
 	dialer     *Dialer
 	direct     *stream.Direct
-	to         net.Conn // direct, or TLS over it
+	to         net.Conn   // direct, or TLS over it
+	under      *underside // of TLS
 	compressor *stream.Writer
 	unwritten  net.Buffers
 
@@ -49,6 +51,9 @@ func (c *conn) Read() (frame.Type, *buffers.Buffer, error) {
 }
 
 func (c *conn) Write(slices [][]byte) (err error) {
+	if c.under != nil {
+		c.under.gather()
+	}
 	switch c.unwritten = slices; {
 	case c.compressor != nil:
 		if _, err = c.unwritten.WriteTo(c.compressor); err == nil {
@@ -58,6 +63,9 @@ func (c *conn) Write(slices [][]byte) (err error) {
 		err = c.direct.Writev(slices)
 	default:
 		_, err = c.unwritten.WriteTo(c.to)
+	}
+	if c.under != nil {
+		err = cmp.Or(err, c.under.flush())
 	}
 	if err != nil {
 		_ = c.direct.SetReadDeadline(time.Now().Add(time.Second))

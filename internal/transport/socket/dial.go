@@ -3,7 +3,6 @@ package socket
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -48,7 +47,8 @@ func (d *Dialer) Dial(ctx context.Context, heard func()) (transport.Stream, fram
 	c := &conn{dialer: d}
 	secure := d.TLS != nil && network == "tcp"
 	if c.direct, err = stream.NewDirect(raw); err == nil && secure {
-		c.to, err = d.handshake(dialing, c.direct)
+		c.under = newUnderside(c.direct)
+		c.to, err = d.handshake(dialing, c.under)
 	} else {
 		c.to = c.direct
 	}
@@ -63,19 +63,18 @@ func (d *Dialer) Dial(ctx context.Context, heard func()) (transport.Stream, fram
 	return c, 0, nil
 }
 
-func (d *Dialer) handshake(ctx context.Context, raw net.Conn) (*tls.Conn, error) {
+func (d *Dialer) handshake(ctx context.Context, under *underside) (*tls.Conn, error) {
 	config := d.TLS
 	if config.ServerName == "" {
 		config = config.Clone()
 		config.ServerName, _, _ = net.SplitHostPort(d.Name)
 	}
-	answer := &recorder{Conn: raw, first: &bytes.Buffer{}}
-	secure := tls.Client(answer, config)
+	secure := tls.Client(under, config)
 	err := secure.HandshakeContext(ctx)
 	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
 		// The daemon may have said in plain text that it has no TLS, or only that it is tired of waiting.
-		_ = raw.SetReadDeadline(time.Now().Add(time.Second))
-		if f, readErr := new(wire.Reader).Read(io.MultiReader(answer.first, raw)); readErr == nil && f.Type == frame.TypeClose {
+		_ = under.SetReadDeadline(time.Now().Add(time.Second))
+		if f, readErr := new(wire.Reader).Read(io.MultiReader(under.first, under.from)); readErr == nil && f.Type == frame.TypeClose {
 			word := frame.ParseError(f.Payload)
 			if word.Code == frame.CodeUnauthorized {
 				return nil, errNoTLS
@@ -83,25 +82,11 @@ func (d *Dialer) handshake(ctx context.Context, raw net.Conn) (*tls.Conn, error)
 			return nil, errors.New(word.Error()) // anybody could have said it, so it is never final
 		}
 	}
-	answer.first = nil
+	under.first = nil
 	return secure, err
 }
 
 var errNoTLS = errors.New("the client uses TLS and the daemon does not: give the daemon --tls-cert and --tls-key, or turn TLS off here")
-
-// recorder keeps what is read from a connection, until first is set to nil.
-type recorder struct {
-	net.Conn
-	first *bytes.Buffer
-}
-
-func (r *recorder) Read(b []byte) (int, error) {
-	n, err := r.Conn.Read(b)
-	if r.first != nil {
-		r.first.Write(b[:n])
-	}
-	return n, err
-}
 
 // explain turns a TLS failure that trying again cannot cure into a final error. Once
 // the daemon has accepted this client, one may be a certificate rotation half done.
