@@ -4,29 +4,26 @@ import (
 	"encoding/binary"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/shuffled-dev/shuffled/internal/keyhash"
 )
 
 // javaStringHash returns Java's String.hashCode of UTF-8 text: the polynomial
 // in 31 whose coefficients are the text's UTF-16 code units.
 func javaStringHash(text []byte) uint32 {
-	const (
-		nonASCII = 0x8080808080808080
-		pow4     = 31 * 31 * 31 * 31
-		pow8     = pow4 * pow4 % (1 << 32)
-	)
+	const pow4, pow8 = 31 * 31 * 31 * 31, 31 * 31 * 31 * 31 * 31 * 31 * 31 * 31 % (1 << 32)
 	var h uint32
 	for len(text) >= 8 {
 		word := binary.LittleEndian.Uint64(text)
-		if word&nonASCII != 0 {
+		if word&keyhash.NonASCII != 0 {
 			break
 		}
-		quads := hashQuads(word)
-		h = h*pow8 + uint32(quads)*pow4 + uint32(quads>>32)
+		h = h*pow8 + keyhash.ASCII(word)
 		text = text[8:]
 	}
 	if len(text) >= 4 {
-		if word := uint64(binary.LittleEndian.Uint32(text)); word&nonASCII == 0 {
-			h = h*pow4 + uint32(hashQuads(word))
+		if word := uint64(binary.LittleEndian.Uint32(text)); word&keyhash.NonASCII == 0 {
+			h = h*pow4 + keyhash.ASCII(word<<32)
 			text = text[4:]
 		}
 	}
@@ -37,14 +34,6 @@ func javaStringHash(text []byte) uint32 {
 		h = h*31 + uint32(b)
 	}
 	return h
-}
-
-// hashQuads replaces each half of word, four ASCII characters with the first
-// in the lowest byte, by its hash code. No sum is large enough to leave its lane.
-func hashQuads(word uint64) uint64 {
-	const evenBytes, evenPairs = 0x00ff00ff00ff00ff, 0x0000ffff0000ffff
-	pairs := (word&evenBytes)*31 + word>>8&evenBytes
-	return (pairs&evenPairs)*(31*31) + pairs>>16&evenPairs
 }
 
 // hashRunes continues the hash code h over text of any kind.

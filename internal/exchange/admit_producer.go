@@ -49,7 +49,7 @@ func (r *run) checkProducer(now time.Time, p *producer, c *client, hello wire.He
 		return frame.Errorf(frame.CodeInvalid, "%s cannot resume here: it has left, or has sent batches through another daemon", name)
 	case p != nil:
 		return nil
-	case r.hub.Draining.Load() && !hello.Resume && !(r.declared() && r.kind.hasEnd()):
+	case r.hub.Draining.Load() && !hello.Resume && (!r.declared() || !r.kind.hasEnd()):
 		return frame.Retryf(frame.CodeLeaving, "the daemon is shutting down and takes no new work")
 	}
 	if since, err := r.kind.vet(r, hello); err != nil {
