@@ -73,7 +73,7 @@ func NewConsumer(c ConsumerConfig) (*Consumer, error) {
 	consumer := &Consumer{onEvent: c.OnEvent}
 	m := &consumer.m
 	m.init()
-	core := consume.New(now, hello, cmp.Or(c.BufferBytes, batching.DefaultBufferBytes), consume.Hooks{Notify: m.notify, Hurry: func() { signal(m.tickNow) }})
+	core := consume.New(now, hello, cmp.Or(c.BufferBytes, batching.DefaultBufferBytes), m.driver())
 	consumer.core = core
 	discover(m, core, names, c.Options, hello.Timeout)
 	m.workers.Go(func() {
@@ -87,19 +87,30 @@ func NewConsumer(c ConsumerConfig) (*Consumer, error) {
 // ctx's error the consumer can go on; any other error is final. A call whose ctx has
 // already ended does nothing, and so confirms nothing.
 func (c *Consumer) Next(ctx context.Context) (Record, error) {
+	r, err := c.next(ctx) // this much is inlined, so the record is copied once, to where it is wanted
+	return *r, err
+}
+
+// noRecord goes with an error.
+var noRecord Record
+
+func (c *Consumer) next(ctx context.Context) (*Record, error) {
 	if err := ctx.Err(); err != nil {
-		return Record{}, err
+		return &noRecord, err
 	}
-	if !c.core.AtHand() {
-		if err := c.nextFragment(ctx, true); err != nil {
-			return Record{}, err
+	for {
+		if r := c.core.TakeOne(); r != nil {
+			return (*Record)(r), nil
+		}
+		if !c.core.AtHand() {
+			if err := c.nextFragment(ctx, true); err != nil {
+				return &noRecord, err
+			}
+		}
+		if !c.core.Decode() {
+			return &noRecord, c.malformed()
 		}
 	}
-	var one [1]session.Record
-	if !c.core.TakeOne(&one) {
-		return Record{}, c.malformed()
-	}
-	return Record(one[0]), nil
 }
 
 func (c *Consumer) malformed() error {
@@ -154,8 +165,15 @@ func (c *Consumer) nextBatch(ctx context.Context, wait bool) ([]Record, error) {
 func (c *Consumer) Records(ctx context.Context) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		for {
-			r, err := c.Next(ctx)
-			if errors.Is(err, io.EOF) || !yield(r, err) || err != nil && !errors.Is(err, ErrConfirmNeeded) {
+			var r *Record
+			err := ctx.Err()
+			if err == nil { // the usual case of next, without the call
+				r = (*Record)(c.core.TakeOne())
+			}
+			if r == nil {
+				r, err = c.next(ctx)
+			}
+			if err != nil && errors.Is(err, io.EOF) || !yield(*r, err) || err != nil && !errors.Is(err, ErrConfirmNeeded) {
 				return
 			}
 		}

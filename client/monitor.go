@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/shuffled-dev/shuffled/internal/session"
 )
 
 // monitor is the lock on a session and the means to wait for it to change. Unlike a
@@ -23,6 +25,10 @@ type monitor struct {
 func (m *monitor) init() {
 	m.life, m.stop = context.WithCancel(context.Background())
 	m.tickNow = make(chan struct{}, 1)
+}
+
+func (m *monitor) driver() session.Driver {
+	return session.Driver{Notify: m.notify, Hurry: func() { signal(m.tickNow) }}
 }
 
 // signal wakes the goroutine that waits on c, or its next wait. c must have room for one.

@@ -118,7 +118,7 @@ func NewProducer(c ProducerConfig) (*Producer, error) {
 	p := &Producer{partition: c.PartitionFunc, consumers: c.Consumers}
 	p.m.init()
 	bufferBytes := cmp.Or(c.BufferBytes, batching.ProducerBufferBytes(c.Consumers))
-	p.core = produce.New(now, addr, hello, bufferBytes, p.m.notify)
+	p.core = produce.New(now, addr, hello, bufferBytes, p.m.driver())
 
 	p.m.mu.Lock()
 	defer p.m.mu.Unlock()
@@ -130,8 +130,9 @@ func NewProducer(c ProducerConfig) (*Producer, error) {
 }
 
 // Send copies a record into the producer's buffer, from where it leaves as soon as the
-// link is free. Either part may be empty; an integer key is big-endian. Send waits only
-// while the buffer is full, and only then looks at ctx. If it returns an error, the
+// link is free. Either part may be empty; an integer key is big-endian. While
+// consumers are confirming, Send keeps pace with them. When they are not, it takes records
+// until the buffer is full, and only then can ctx fail it. If it returns an error, the
 // record was not sent.
 func (p *Producer) Send(ctx context.Context, key, value []byte) error {
 	channel := 0
@@ -170,11 +171,17 @@ func (p *Producer) SendBatch(ctx context.Context, records []Record) (sent int, e
 
 // retry waits if *err says that the buffer is full, and reports whether to try again.
 func (p *Producer) retry(ctx context.Context, err *error) bool {
-	if !errors.Is(*err, produce.ErrFull) {
-		return false
+	switch {
+	case errors.Is(*err, produce.ErrFull):
+		*err = p.wait(ctx)
+		return *err == nil
+	case errors.Is(*err, produce.ErrPaced):
+		if p.m.wait(ctx) != nil {
+			p.core.StopPacing() // only a full buffer may fail a call
+		}
+		return true
 	}
-	*err = p.wait(ctx)
-	return *err == nil
+	return false
 }
 
 func (p *Producer) wait(ctx context.Context) error {

@@ -106,7 +106,8 @@ func newProxy(t testing.TB, target string) *faultproxy.Proxy {
 
 // crash is what kill -9 looks like through a proxy: no last word reaches anyone.
 func crash(p *faultproxy.Proxy, s *Server) {
-	sever(p)
+	p.SetTarget("")
+	p.CutAll()
 	s.Close()
 }
 

@@ -10,7 +10,6 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"crypto/rand"
 	"io"
 	"log"
 	"os"
@@ -44,13 +43,12 @@ func run(text []byte, out io.Writer) error {
 	}
 	defer daemon.Close()
 
-	launch := client.Options{Run: rand.Text()} // keeps this run apart from any other on the daemon
 	var sorted [workers][]string
 	group, ctx := errgroup.WithContext(context.Background())
-	group.Go(func() error { return produce(ctx, daemon.Addr(), launch, text) })
+	group.Go(func() error { return produce(ctx, daemon.Addr(), text) })
 	for i := range sorted {
 		group.Go(func() (err error) {
-			sorted[i], err = sortRange(ctx, daemon.Addr(), launch, i)
+			sorted[i], err = sortRange(ctx, daemon.Addr(), i)
 			return err
 		})
 	}
@@ -77,12 +75,12 @@ func byRange(lines [][]byte) func(key []byte, consumers int) int {
 	}
 }
 
-func produce(ctx context.Context, addr string, launch client.Options, text []byte) (err error) {
+func produce(ctx context.Context, addr string, text []byte) (err error) {
 	var lines [][]byte
 	for line := range bytes.Lines(text) {
 		lines = append(lines, bytes.TrimSuffix(line, []byte("\n")))
 	}
-	p, err := client.NewProducer(client.ProducerConfig{Addr: addr, Exchange: "sort", Consumers: workers, PartitionFunc: byRange(lines), Options: launch})
+	p, err := client.NewProducer(client.ProducerConfig{Addr: addr, Exchange: "sort", Consumers: workers, PartitionFunc: byRange(lines)})
 	if err != nil {
 		return err
 	}
@@ -95,8 +93,8 @@ func produce(ctx context.Context, addr string, launch client.Options, text []byt
 	return p.Close(ctx)
 }
 
-func sortRange(ctx context.Context, addr string, launch client.Options, index int) (lines []string, err error) {
-	c, err := client.NewConsumer(client.ConsumerConfig{Addrs: []string{addr}, Exchange: "sort", Index: index, Options: launch})
+func sortRange(ctx context.Context, addr string, index int) (lines []string, err error) {
+	c, err := client.NewConsumer(client.ConsumerConfig{Addrs: []string{addr}, Exchange: "sort", Index: index})
 	if err != nil {
 		return nil, err
 	}

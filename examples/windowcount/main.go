@@ -11,7 +11,6 @@ package main
 import (
 	"bufio"
 	"context"
-	"crypto/rand"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -53,16 +52,15 @@ func run(files []string, snapshots string, out io.Writer) error {
 		return err
 	}
 	defer daemon.Close()
-	launch := client.Options{Run: rand.Text()} // keeps this run apart from any other on the daemon
 	group, ctx := errgroup.WithContext(context.Background())
 	for i, file := range files {
-		config := client.ProducerConfig{Addr: daemon.Addr(), Exchange: "events", Index: i, Producers: len(files), Consumers: workers, Options: launch}
+		config := client.ProducerConfig{Addr: daemon.Addr(), Exchange: "events", Index: i, Producers: len(files), Consumers: workers}
 		group.Go(func() error { return produce(ctx, config, file) })
 	}
 	results := log.New(out, "", 0)
 	for i := range workers {
 		w := &worker{index: i, snapshots: snapshots, results: results, Open: map[int64]map[string]int{}}
-		group.Go(func() error { return w.run(ctx, daemon.Addr(), launch) })
+		group.Go(func() error { return w.run(ctx, daemon.Addr()) })
 	}
 	return group.Wait()
 }
@@ -111,8 +109,8 @@ type worker struct {
 	Printed int                      // events in closed windows
 }
 
-func (w *worker) run(ctx context.Context, addr string, launch client.Options) error {
-	c, err := client.NewConsumer(client.ConsumerConfig{Addrs: []string{addr}, Exchange: "events", Index: w.index, OnEvent: w.onEvent, Options: launch})
+func (w *worker) run(ctx context.Context, addr string) error {
+	c, err := client.NewConsumer(client.ConsumerConfig{Addrs: []string{addr}, Exchange: "events", Index: w.index, OnEvent: w.onEvent})
 	if err != nil {
 		return err
 	}

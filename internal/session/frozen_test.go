@@ -13,7 +13,7 @@ import (
 
 func TestAProducerFrozenPastItsGraceDoesNotReplay(t *testing.T) {
 	now := time.Unix(0, 0)
-	p := produce.New(now, "a", testHello(), 1, func() {})
+	p := produce.New(now, "a", testHello(), 1, noDriver)
 	p.SetHooks(noHooks)
 	connect(t, &p.Link, now)
 	if err := p.Append(0, nil, []byte("once")); err != nil {

@@ -16,6 +16,7 @@ import (
 
 var (
 	testDeclaration = frame.Declaration{Producers: 2, Consumers: 1, KeyGroups: 1, MaxRecordBytes: 100}
+	noDriver        = session.Driver{Notify: func() {}, Hurry: func() {}}
 	noHooks         = session.Hooks{Wake: func() {}, Cut: func() {}}
 )
 
@@ -25,7 +26,7 @@ func testHello() wire.Hello {
 
 func newConsumer(now time.Time, hello wire.Hello) *consume.Consumer {
 	hello.Consumer = true
-	return consume.New(now, hello, 1, consume.Hooks{Notify: func() {}, Hurry: func() {}})
+	return consume.New(now, hello, 1, noDriver)
 }
 
 func deliver(l *session.Link, now time.Time, t frame.Type, payload []byte) error {
@@ -71,7 +72,7 @@ func FuzzDaemonFrames(f *testing.F) {
 
 	f.Fuzz(func(t *testing.T, input []byte) {
 		now := time.Unix(0, 0)
-		p, c := produce.New(now, "a", testHello(), 1, func() {}), newConsumer(now, testHello())
+		p, c := produce.New(now, "a", testHello(), 1, noDriver), newConsumer(now, testHello())
 		sources := c.SetAddrs([][]string{{"a"}, {"b"}})
 		links := []*session.Link{&p.Link, &sources[0].Link, &sources[1].Link}
 		for _, l := range links {
@@ -99,7 +100,7 @@ func FuzzDaemonFrames(f *testing.F) {
 					if _, err := c.Advance(func() time.Time { return now }); err != nil {
 						break
 					}
-				} else if !c.TakeOne(new([1]session.Record)) {
+				} else if c.TakeOne() == nil && !c.Decode() {
 					c.Reject(now, frame.CodeMalformed)
 				}
 				c.Confirm()

@@ -27,7 +27,13 @@ const (
 	maxBackoff  = time.Second
 )
 
-// Hooks let a session act on its driver. They must not block or call back.
+// Driver lets a producer or consumer act on whatever runs it. It must not block or call back.
+type Driver struct {
+	Notify func() // a call that is blocked may be able to go on
+	Hurry  func() // call Tick now, whatever it last returned
+}
+
+// Hooks let a link act on its driver. They must not block or call back.
 type Hooks struct {
 	Wake func() // there is output
 	Cut  func() // close the connection, or stop waiting to make one
@@ -42,7 +48,7 @@ type Role interface {
 	// OnFrame owns payload if it returns true.
 	OnFrame(now time.Time, t frame.Type, payload *buffers.Buffer) (kept bool, err error)
 	// OnOutput queues control frames on the link, and appends batches to dst.
-	OnOutput(dst [][]byte) [][]byte
+	OnOutput(now time.Time, dst [][]byte) [][]byte
 	// OnDown is told why a connection ended or could not be made. A final reason has
 	// retired the link.
 	OnDown(now time.Time, why error, wasUp bool)
@@ -184,7 +190,7 @@ func (l *Link) Output(now time.Time, dst [][]byte) [][]byte {
 		return dst
 	}
 	l.awake = true
-	dst = l.role.OnOutput(dst)
+	dst = l.role.OnOutput(now, dst)
 	if l.farewell != nil {
 		l.queued = frame.Append(l.queued, frame.TypeClose, l.farewell)
 		l.phase = phaseLeft

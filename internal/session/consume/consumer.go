@@ -23,12 +23,6 @@ var ErrEmpty = errors.New("nothing has arrived")
 // ErrConfirmNeeded tells a manual consumer's application that producers are blocked.
 var ErrConfirmNeeded = errors.New("producers are waiting for this consumer to confirm what it holds")
 
-// Hooks let a consumer act on its driver. They must not block or call back.
-type Hooks struct {
-	Notify func() // Advance may have something new to say
-	Hurry  func() // call Tick now, whatever it last returned
-}
-
 // Consumer is one incarnation of a consumer, after Flink's InputGate. It reads its
 // channel from any number of sources and merges them in the order of arrival.
 type Consumer struct {
@@ -77,9 +71,9 @@ type Consumer struct {
 }
 
 // New returns a consumer with no sources. Hello must be valid.
-func New(now time.Time, hello wire.Hello, bufferBytes int, hooks Hooks) *Consumer {
+func New(now time.Time, hello wire.Hello, bufferBytes int, driver session.Driver) *Consumer {
 	return &Consumer{
-		greeting: hello, startAt: now, notify: hooks.Notify, hurry: hooks.Hurry,
+		greeting: hello, startAt: now, notify: driver.Notify, hurry: driver.Hurry,
 		budget: credit.Budget{Bytes: bufferBytes}, rows: map[uint64]*row{}, connectedAt: now,
 	}
 }

@@ -84,7 +84,7 @@ func (c *Consumer) readFragment() (bool, error) {
 		body = body[end:]
 	}
 	r := &c.reading
-	r.rest, r.left, r.producer, r.redelivered = body, f.Count-skip, p.seen.Index, f.Seq < p.suspect
+	r.body, r.at, r.left, r.producer, r.redelivered = body, 0, f.Count-skip, p.seen.Index, f.Seq < p.suspect
 	r.from, r.seq, r.count, c.holding = p, f.Seq, f.Count, true
 	return r.left > 0, nil
 }

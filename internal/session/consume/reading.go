@@ -2,24 +2,26 @@ package consume
 
 import (
 	"slices"
-	"sync/atomic"
 	"time"
 
-	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/batching"
 	"github.com/shuffled-dev/shuffled/internal/session"
+	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
 // reading is the application's place in the fragment that it is being handed.
 //
-// Taking one record needs no lock, so rest and left belong to the application's goroutine.
+// Taking one record needs no lock, so the first fields belong to the application's goroutine.
 // It publishes how far it has got in unfinished, and the timer confirms that much.
 type reading struct {
-	rest        []byte // records not yet handed out
-	left        int    // their number
+	body        []byte
+	at          int // where in body the records that are not decoded start
+	decoded     []session.Record
+	taken       int // of those
+	left        int // records not yet handed out
 	producer    int
 	redelivered bool
-	unfinished  atomic.Int32 // the last record handed out and those after it; or 0
+	unfinished  published // the last record handed out and those after it; or 0
 
 	from  *row
 	seq   uint64
@@ -39,11 +41,27 @@ const (
 // AtHand reports whether there are records to take. It needs no lock.
 func (c *Consumer) AtHand() bool { return c.reading.left > 0 }
 
-// TakeOne hands out the next record at hand, and reports whether it was well formed. It
+// TakeOne hands out the next record at hand, or returns nil if it has yet to be decoded. It
 // needs no lock, and says that the application is done with the records before.
-func (c *Consumer) TakeOne(record *[1]session.Record) bool {
-	c.reading.unfinished.Store(int32(c.reading.left))
-	return c.reading.take(record[:])
+func (c *Consumer) TakeOne() *session.Record {
+	r := &c.reading
+	if uint(r.taken) >= uint(len(r.decoded)) {
+		return nil
+	}
+	r.unfinished.Store(int32(r.left))
+	r.left--
+	r.taken++
+	return &r.decoded[r.taken-1]
+}
+
+// Decode prepares some of the records at hand for TakeOne, and reports whether they were well
+// formed. It needs no lock. A tight loop is faster than a call for each, and a record that
+// was written a while ago is faster to copy than one whose fields are still being stored.
+func (c *Consumer) Decode() bool {
+	const most = 64
+	r := &c.reading
+	r.decoded, r.taken = slices.Grow(r.decoded[:0], min(most, r.left))[:min(most, r.left)], 0
+	return r.decode(r.decoded)
 }
 
 // TakeBatch is like TakeOne for as many records as are at hand, up to a limit. It needs
@@ -52,39 +70,43 @@ func (c *Consumer) TakeBatch(batch []session.Record) ([]session.Record, bool) {
 	r := &c.reading
 	r.unfinished.Store(0)
 	c.settle(r.left)
-	batch, ok := batch[:0], true
-	for n := 0; ok && n < batching.RecordsPerCall && (r.left > 0 || c.more()); n = len(batch) {
+	batch, ok := append(batch[:0], r.decoded[r.taken:]...), true
+	r.left, r.taken = r.left-len(batch), len(r.decoded)
+	for n := len(batch); ok && n < batching.RecordsPerCall && (r.left > 0 || c.more()); n = len(batch) {
 		end := min(batching.RecordsPerCall, n+r.left)
 		batch = slices.Grow(batch, end-n)[:end]
-		ok = r.take(batch[n:])
+		ok, r.left = r.decode(batch[n:]), r.left-(end-n)
 	}
 	return batch, ok
 }
 
-// take moves the first records at hand to records. It handles those whose two lengths take
-// one byte apiece without making a call.
-func (r *reading) take(records []session.Record) bool {
-	b, at, producer, redelivered := r.rest, 0, r.producer, r.redelivered
-	for i := range records {
-		var key, value, end int
-		if at+1 < len(b) && b[at]|b[at+1] < 0x80 {
-			key = at + 2
-			value = key + int(b[at])
-			end = value + int(b[at+1])
-		} else {
-			key, value, end = frame.ParseRecord(b[at:])
-			key, value, end = at+key, at+value, at+end
-		}
-		if end == at || end > len(b) {
+// decode fills records from the fragment's body.
+func (r *reading) decode(records []session.Record) bool {
+	for records = records[r.decodeShort(records):]; len(records) > 0; records = records[1+r.decodeShort(records[1:]):] {
+		b := r.body
+		key, value, end := wire.AnyRecord(b, r.at)
+		if end > len(b) {
 			return false
 		}
-		record := &records[i]
-		record.Key, record.Value, record.Producer, record.Redelivered = b[key:value:value], b[value:end:end], producer, redelivered
+		records[0], r.at = session.Record{Key: b[key:value:value], Value: b[value:end:end], Producer: r.producer, Redelivered: r.redelivered}, end
+	}
+	return true
+}
+
+// decodeShort is decode for leading short records. It makes no calls, so it stays in registers.
+func (r *reading) decodeShort(records []session.Record) (n int) {
+	b, at := r.body[:len(r.body):len(r.body)], r.at
+	for ; n < len(records); n++ {
+		key, value, end := wire.ShortRecord(b, at)
+		if end > len(b) {
+			break
+		}
+		record := &records[n]
+		record.Key, record.Value, record.Producer, record.Redelivered = b[key:value:value], b[value:end:end], r.producer, r.redelivered
 		at = end
 	}
-	r.rest = b[at:]
-	r.left -= len(records)
-	return true
+	r.at = at
+	return n
 }
 
 // settle confirms all but the last left records, unless the application does that itself.
@@ -96,15 +118,18 @@ func (c *Consumer) settle(left int) {
 
 // stopReading confirms what the application is done with, and drops the rest.
 func (c *Consumer) stopReading() {
-	if n := c.reading.unfinished.Swap(0); n > 0 {
+	if n := c.reading.unfinished.Load(); n > 0 {
 		c.settle(int(n))
 	}
-	c.reading.left = 0
+	c.reading.unfinished.Store(0)
+	c.reading.drop()
 }
+
+func (r *reading) drop() { r.left, r.taken = 0, len(r.decoded) }
 
 // Reject fails the consumer from the application's goroutine.
 func (c *Consumer) Reject(now time.Time, err error) {
-	c.reading.left = 0
+	c.reading.drop()
 	c.Fail(now, err)
 }
 

@@ -154,7 +154,7 @@ func (s *Source) receiveCredit(t frame.Type, payload []byte) error {
 }
 
 // OnOutput implements [session.Role].
-func (s *Source) OnOutput(dst [][]byte) [][]byte {
+func (s *Source) OnOutput(_ time.Time, dst [][]byte) [][]byte {
 	for _, p := range s.unreported {
 		p.unreported = false
 		s.report(p)

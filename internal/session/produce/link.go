@@ -33,7 +33,7 @@ func (p *Producer) OnWelcome(now time.Time, w wire.Welcome) error {
 	if w.Next > p.arrived {
 		p.Progressed()
 	}
-	p.next, p.arrived, p.window, p.roster.known = w.Next, w.Next, credit.Window{}, false
+	p.next, p.arrived, p.credit, p.roster.known = w.Next, w.Next, credit.Window{}, false
 	return nil
 }
 
@@ -43,7 +43,7 @@ func (p *Producer) OnFrame(now time.Time, t frame.Type, payload *buffers.Buffer)
 	case frame.TypeCredit:
 		var n uint64
 		err = frame.ParseNumbers(payload.B, &n)
-		p.window.Grant(n)
+		p.credit.Grant(n)
 	case frame.TypeConfirmed:
 		var batches, resolved uint64
 		if err = frame.ParseNumbers(payload.B, &batches, &resolved); err == nil {
@@ -68,13 +68,19 @@ func (p *Producer) confirm(now time.Time, batches, resolved uint64) error {
 		return frame.Errorf(frame.CodeMalformed, "the daemon confirmed %d batches, and was sent %d", batches, p.next)
 	}
 	position := &p.greeting.Position
+	var b batch
+	bytes := 0
 	for ; p.confirmed < batches; p.confirmed++ {
-		b := p.batches.Pop()
+		b = p.batches.Pop()
+		bytes += len(b.frame)
 		p.confirmedRecords += uint64(b.count)
 		if b.kind != frame.KindRecords {
 			session.ApplyEvent(position, b.kind, b.frame[prefixBytes:])
 		}
-		p.progressAt = now
+	}
+	if bytes > 0 {
+		p.progressAt, p.flowingAt, p.paced = now, now, true
+		p.window.Confirmed(now, bytes, now.Sub(b.sentAt))
 		p.Progressed()
 	}
 	position.Resolved = max(position.Resolved, resolved)
@@ -107,14 +113,16 @@ func (p *Producer) succeed() {
 }
 
 // OnOutput implements [session.Role].
-func (p *Producer) OnOutput(dst [][]byte) [][]byte {
+func (p *Producer) OnOutput(now time.Time, dst [][]byte) [][]byte {
 	p.written()
 	if p.err != nil || p.succeeded {
 		return dst
 	}
 	first, checksum := p.next, p.Features()&frame.FeatureChecksum != 0
 	for n := 0; n < batching.ProducerWriteBytes && p.affordNext(); p.next++ {
-		f := p.at(p.next).frame
+		b := p.at(p.next)
+		f := b.frame
+		b.sentAt = now
 		frame.Seal(f, frame.TypeBatch, checksum)
 		dst, n = appendJoined(dst, f), n+len(f)
 	}
@@ -152,6 +160,7 @@ func (p *Producer) affordNext() bool {
 	case p.next < p.sealed():
 		next = *p.at(p.next)
 	case p.count > 0:
+		p.collect()
 		next = batch{cost: p.openCost(), after: p.barrier}
 	default:
 		return false
@@ -159,8 +168,8 @@ func (p *Producer) affordNext() bool {
 	if p.stuck = next.after > p.greeting.Position.Resolved; p.stuck {
 		return false
 	}
-	p.stuck = !p.window.Spend(next.cost)
-	announce := p.stuck && p.window.Announce()
+	p.stuck = !p.credit.Spend(next.cost)
+	announce := p.stuck && p.credit.Announce()
 	if announce {
 		p.SendNumbers(frame.TypeBacklog, uint64(next.cost), uint64(next.cost+p.held))
 	}
@@ -173,6 +182,7 @@ func (p *Producer) affordNext() bool {
 // OnDown implements [session.Role].
 func (p *Producer) OnDown(_ time.Time, why error, _ bool) {
 	p.written()
+	p.window.Reconnected()
 	switch {
 	case errors.Is(why, frame.CodeFinished) && p.endSent():
 		p.succeed()

@@ -2,8 +2,10 @@ package produce
 
 import (
 	"encoding/binary"
+	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/batching"
 	"github.com/shuffled-dev/shuffled/internal/buffers"
 	"github.com/shuffled-dev/shuffled/internal/ring"
 )
@@ -14,33 +16,47 @@ const prefixBytes = frame.HeaderBytes + frame.BatchHeaderBytes
 // as whole frames, so that sending and replaying copy nothing. Small batches share a
 // block. A sealed batch never changes, which is what gives it an identity.
 type outbox struct {
-	tail  []byte // the newest block, as far as it is used
+	tail  []byte // the block of the open batch, as far as it is used
 	start int    // where the open batch begins in tail
 	count int    // records in the open batch; 0 if none is open
+	lane  *Lane  // whose block tail is; nil for the shared one
+	lent  bool   // the lane may be adding to the open batch, beyond tail and count
 
 	batches   ring.Queue[batch] // sealed and not yet confirmed
 	confirmed uint64            // batches, so also the sequence number of the oldest
 	records   uint64            // in sealed batches, confirmed or not
 	barrier   uint64            // the last one added
 
-	blocks     ring.Queue[block]
-	held       int // bytes in blocks
+	shared     *block
+	spans      ring.Queue[span]
+	held       int // bytes of the blocks that have a span
 	limit      int
-	blockBytes int // and so the most in a batch, but for one larger record
+	window     batching.Window
+	paced      bool // the window applies: confirmations are not known to have stopped
+	blockBytes int  // and so the most in a batch, but for one larger record
 	consumers  int
 }
 
 type batch struct {
-	frame []byte
-	kind  frame.Kind
-	count int
-	cost  int
-	after uint64 // the barrier that must be resolved before it is sent
+	frame  []byte
+	kind   frame.Kind
+	count  int
+	cost   int
+	after  uint64 // the barrier that must be resolved before it is sent
+	sentAt time.Time
 }
 
 type block struct {
-	buffer *buffers.Buffer
-	until  uint64 // one past the last batch that has bytes in it
+	buffer  *buffers.Buffer
+	used    int
+	spans   int
+	filling bool // more batches may be put in it
+}
+
+// span is a series of batches in one block.
+type span struct {
+	block *block
+	until uint64 // one past the last of them
 }
 
 // sealed is the sequence number of the open batch, or of the next to open.
@@ -51,37 +67,58 @@ func (o *outbox) end() uint64 { return o.sealed() + uint64(min(o.count, 1)) }
 
 func (o *outbox) at(seq uint64) *batch { return o.batches.At(int(seq - o.confirmed)) }
 
-// open starts a batch with room for n bytes, if the limit allows. Batches from inUse on
-// may be in the driver's hands.
-func (o *outbox) open(n int, inUse uint64) bool {
+// open starts a batch with room for n bytes, in the lane's block or the shared one.
+// Batches from inUse on may be in the driver's hands.
+func (o *outbox) open(n int, lane *Lane, inUse uint64) error {
 	o.sealRecords()
-	if n += prefixBytes; n > cap(o.tail)-len(o.tail) {
-		o.tail = nil
-		o.recycle(inUse)
-		n = max(n, o.blockBytes)
-		if o.held > 0 && o.held+n > o.limit {
-			return false
-		}
-		b := buffers.Get(n)
-		o.blocks.Push(block{buffer: b})
-		o.held += n
-		o.tail = b.B[:0:n]
+	o.recycle(inUse)
+	place := &o.shared
+	if lane != nil {
+		place = &lane.block
 	}
-	o.blocks.At(o.blocks.Len() - 1).until = o.sealed() + 1
-	o.start = len(o.tail)
-	o.tail = o.tail[:o.start+prefixBytes]
-	return true
+	b, n := *place, n+prefixBytes
+	if b != nil && (b.spans == 0 || n > len(b.buffer.B)-b.used) {
+		b.filling, *place = false, nil
+		b.freeIfUnused()
+	}
+	if b = *place; b == nil {
+		n = max(n, o.blockBytes)
+		switch {
+		case o.held > 0 && o.held+n > o.limit:
+			return ErrFull
+		case o.held > 0 && o.held+n > o.window.Bytes() && o.paced:
+			return ErrPaced
+		}
+		b = &block{buffer: buffers.Get(n), filling: true}
+		*place, o.held = b, o.held+n
+	}
+	if last := o.spans.Len() - 1; last < 0 || o.spans.At(last).block != b {
+		o.spans.Push(span{block: b})
+		b.spans++
+	}
+	o.spans.At(o.spans.Len() - 1).until = o.sealed() + 1
+	o.tail, o.start, o.lane = b.buffer.B[:b.used+prefixBytes:len(b.buffer.B)], b.used, lane
+	return nil
 }
 
-// recycle frees the blocks that hold only confirmed batches from before inUse.
-func (o *outbox) recycle(inUse uint64) {
-	for o.blocks.Len() > 0 && o.blocks.At(0).until <= min(o.confirmed, inUse) {
-		b := o.blocks.Pop().buffer
-		o.held -= len(b.B)
-		b.Free()
+func (b *block) freeIfUnused() {
+	if b.spans == 0 && !b.filling {
+		b.buffer.Free()
 	}
-	if o.blocks.Len() == 0 {
-		o.tail = nil
+}
+
+// recycle frees the blocks that hold only confirmed batches from before inUse. A lane keeps
+// its own until it comes for another, since it may be writing there.
+func (o *outbox) recycle(inUse uint64) {
+	for o.spans.Len() > 0 && o.spans.At(0).until <= min(o.confirmed, inUse) {
+		b := o.spans.Pop().block
+		if b.spans--; b.spans > 0 {
+			continue
+		}
+		if o.held -= len(b.buffer.B); b == o.shared {
+			b.filling, o.shared = false, nil
+		}
+		b.freeIfUnused()
 	}
 }
 
@@ -90,7 +127,7 @@ func (o *outbox) openCost() int {
 }
 
 func (o *outbox) sealRecords() {
-	if o.count > 0 {
+	if o.collect(); o.count > 0 {
 		o.seal(frame.KindRecords)
 	}
 }
@@ -107,6 +144,7 @@ func (o *outbox) seal(kind frame.Kind) {
 	f := o.tail[o.start:]
 	frame.Batch{Kind: kind, Count: o.count, Seq: o.sealed(), First: o.records}.PutHeader(f[frame.HeaderBytes:])
 	o.batches.Push(batch{frame: f, kind: kind, count: o.count, cost: o.openCost(), after: o.barrier})
+	o.spans.At(o.spans.Len() - 1).block.used = len(o.tail)
 	o.records += uint64(o.count)
-	o.count = 0
+	o.tail, o.count, o.lane = nil, 0, nil
 }

@@ -20,6 +20,11 @@ import (
 // ErrFull means that the producer's buffer has no room until more is confirmed.
 var ErrFull = errors.New("the buffer is full")
 
+// ErrPaced is like ErrFull, but the buffer has room, and would take the record after
+// StopPacing. Confirmations are flowing, so it is better to wait for the next. If none
+// comes soon, the producer stops pacing by itself.
+var ErrPaced = errors.New("the window is full")
+
 // busyTick is how often a producer at work looks at whether it is blocked.
 const busyTick = 25 * time.Millisecond
 
@@ -32,14 +37,14 @@ type Producer struct {
 	custom    bool
 
 	session.Link
-	greeting wire.Hello // its Position is the state at the last confirmed batch
-	notify   func()
+	greeting      wire.Hello // its Position is the state at the last confirmed batch
+	notify, hurry func()
 
 	idle, ended bool
 	err         error
 	succeeded   bool
 
-	window           credit.Window
+	credit           credit.Window
 	next             uint64 // the batch to send next on this connection
 	sent             uint64 // batches written to any connection
 	inUse            uint64 // the first batch that the driver may be writing
@@ -50,18 +55,20 @@ type Producer struct {
 	// Waiters is the number of the application's calls that are blocked.
 	Waiters                 int
 	progressAt, idleCheckAt time.Time
+	flowingAt               time.Time // when a batch was last confirmed, or the timer became busy
+	busy                    bool      // the timer is ticking fast
 	roster                  roster
 }
 
 // New returns a producer that has not connected yet. Hello must be valid.
-// notify is called when a blocked call may be able to go on.
-func New(now time.Time, addr string, hello wire.Hello, bufferBytes int, notify func()) *Producer {
+func New(now time.Time, addr string, hello wire.Hello, bufferBytes int, driver session.Driver) *Producer {
 	d, routing := hello.Declaration, rules.Routing(hello.Declaration)
 	hello.Position.Watermark = math.MinInt64
+	blockBytes := batching.BatchBytes(d, bufferBytes)
 	p := &Producer{
-		outbox:    outbox{limit: bufferBytes, blockBytes: batching.BatchBytes(d, bufferBytes), consumers: d.Consumers},
+		outbox:    outbox{limit: bufferBytes, window: batching.NewWindow(blockBytes, bufferBytes), paced: true, blockBytes: blockBytes, consumers: d.Consumers},
 		maxRecord: d.MaxRecordBytes, custom: routing.Partitioner == selector.Custom,
-		greeting: hello, notify: notify, inUse: math.MaxUint64, progressAt: now,
+		greeting: hello, notify: driver.Notify, hurry: driver.Hurry, inUse: math.MaxUint64, progressAt: now,
 	}
 	if routing.Partitioner == selector.Hash {
 		p.keyWidth = routing.KeyType.Width()
@@ -74,14 +81,14 @@ func New(now time.Time, addr string, hello wire.Hello, bufferBytes int, notify f
 	return p
 }
 
-func (p *Producer) appendAny(channel int, key, value []byte) error {
+func (p *Producer) appendAny(lane *Lane, channel int, key, value []byte) error {
 	n := len(key) + len(value)
 	if n > p.maxRecord || p.keyWidth != 0 && len(key) != p.keyWidth || uint(channel) >= uint(p.consumers) {
 		return p.refuse(channel, key, n)
 	}
 	n += frame.MaxRecordOverhead
-	if p.count == 0 || p.count == frame.MaxBatchRecords || n > cap(p.tail)-len(p.tail) {
-		if err := p.begin(n, true); err != nil {
+	if p.collect(); p.lane != lane || p.count == frame.MaxBatchRecords || n > cap(p.tail)-len(p.tail) {
+		if err := p.begin(n, lane, true); err != nil {
 			return err
 		}
 	}
@@ -108,7 +115,7 @@ func (p *Producer) refuse(channel int, key []byte, size int) error {
 
 // begin opens a batch with room for n bytes. An idle producer that shows signs of
 // life becomes active first.
-func (p *Producer) begin(n int, activate bool) error {
+func (p *Producer) begin(n int, lane *Lane, activate bool) error {
 	switch {
 	case p.err != nil:
 		return p.err
@@ -120,13 +127,22 @@ func (p *Producer) begin(n int, activate bool) error {
 		}
 	}
 	p.Wake()
-	if !p.open(n, p.inUse) {
-		return ErrFull
+	err := p.open(n, lane, p.inUse)
+	if errors.Is(err, ErrPaced) && !p.busy {
+		p.hurry()
 	}
-	return nil
+	return err
 }
 
-// Event adds an event after the records so far, or returns ErrFull.
+// StopPacing lets the producer fill its whole buffer, until confirmations flow again.
+func (p *Producer) StopPacing() {
+	if p.paced {
+		p.paced = false
+		p.notify()
+	}
+}
+
+// Event adds an event after the records so far, or returns ErrFull or ErrPaced.
 func (p *Producer) Event(kind frame.Kind, value uint64) error {
 	switch {
 	case kind == frame.KindEnd && p.ended:
@@ -136,7 +152,7 @@ func (p *Producer) Event(kind frame.Kind, value uint64) error {
 	case kind == frame.KindBarrier && value <= p.barrier:
 		return frame.Errorf(frame.CodeInvalid, "barrier id %d must be above %d: ids increase from 1", value, p.barrier)
 	}
-	if err := p.begin(8, kind == frame.KindWatermark); err != nil {
+	if err := p.begin(8, nil, kind == frame.KindWatermark); err != nil {
 		return err
 	}
 	p.sealEvent(kind, value)
@@ -182,6 +198,7 @@ func (p *Producer) fail(err error) {
 
 // inDoubt adds to a failure the records that may or may not have been consumed.
 func (p *Producer) inDoubt(err error) error {
+	p.collect()
 	if total := p.records + uint64(p.count); total > p.confirmedRecords {
 		return fmt.Errorf("%w; records %d to %d of this producer, counting from 1, are not confirmed", err, p.confirmedRecords+1, total)
 	}
@@ -192,6 +209,12 @@ func (p *Producer) inDoubt(err error) error {
 func (p *Producer) Tick(now time.Time) time.Duration {
 	p.giveUpIfLate(now)
 	p.CheckTimers(now)
+	if !p.busy {
+		p.flowingAt = now
+	} else if now.Sub(p.flowingAt) >= busyTick {
+		p.StopPacing()
+	}
+	p.busy = false
 	if p.end() == p.confirmed && !p.ended {
 		p.progressAt = now
 		p.handBack(now)
@@ -200,7 +223,7 @@ func (p *Producer) Tick(now time.Time) time.Duration {
 	if p.Up() && !p.Leaving() {
 		p.checkConsumers(now)
 	}
-	if now.Sub(p.progressAt) < time.Second {
+	if p.busy = now.Sub(p.progressAt) < time.Second || p.paced; p.busy {
 		return min(busyTick, session.TickFor(p.greeting.Timeout))
 	}
 	return session.TickFor(p.greeting.Timeout)
@@ -236,7 +259,7 @@ func (p *Producer) handBack(now time.Time) {
 	}
 	p.idleCheckAt = now
 	exclusive, _ := rules.ProducerCredit(p.greeting.Declaration)
-	if n := p.window.HandBack(exclusive); n > 0 {
+	if n := p.credit.HandBack(exclusive); n > 0 {
 		p.SendNumbers(frame.TypeRelease, uint64(n))
 	}
 }

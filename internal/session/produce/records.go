@@ -2,35 +2,39 @@ package produce
 
 import (
 	"encoding/binary"
+	"unsafe"
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/session"
 )
 
-// The per-record loops. Each handles records whose two lengths take one
-// byte apiece without making a call, and leaves the rest to the frame package.
+// A short record has a key under 128 bytes and a value under 16 KiB, of any key type. The
+// loops here add those to the open batch with few checks, and leave the rest to appendAny.
 
-// Append adds a record, or returns ErrFull. Only a custom exchange uses channel.
+// Append adds a record, or returns ErrFull or ErrPaced. Only a custom exchange uses channel.
 func (p *Producer) Append(channel int, key, value []byte) error {
 	at := len(p.tail)
-	end := at + 2 + len(key) + len(value)
-	if !p.short.fits(key, value) || end > cap(p.tail) || uint(p.count-1) >= frame.MaxBatchRecords-1 {
-		return p.appendAny(channel, key, value)
+	end := at + headerBytes(value) + len(key) + len(value)
+	if !p.short.fits(key, value) || end >= cap(p.tail) || p.count == frame.MaxBatchRecords || p.lane != nil {
+		return p.appendAny(nil, channel, key, value)
 	}
 	p.tail = p.tail[:end]
 	p.count++
-	putShort(p.tail[at:], key, value)
+	record := p.tail[at : end+1]
+	header := putHeader(record, len(key), len(value))
+	move(&record[header], key)
+	move(&record[header+len(key)], value)
 	return nil
 }
 
 // AppendAll is Append for each record in turn, until the first error.
 func (p *Producer) AppendAll(records []session.Record) (n int, err error) {
 	for n < len(records) {
-		if p.count > 0 {
+		if p.lane == nil {
 			n += p.appendShort(records[n:min(len(records), n+frame.MaxBatchRecords-p.count)])
 		}
 		if n < len(records) {
-			if err := p.appendAny(0, records[n].Key, records[n].Value); err != nil {
+			if err := p.appendAny(nil, 0, records[n].Key, records[n].Value); err != nil {
 				return n, err
 			}
 			n++
@@ -41,17 +45,20 @@ func (p *Producer) AppendAll(records []session.Record) (n int, err error) {
 
 // appendShort adds leading records to the open batch, as far as they are short and fit.
 func (p *Producer) appendShort(records []session.Record) (n int) {
-	short, block, at := p.short, p.tail[:cap(p.tail)], len(p.tail)
+	free := p.tail[len(p.tail):cap(p.tail)]
 	for ; n < len(records); n++ {
 		key, value := records[n].Key, records[n].Value
-		end := at + 2 + len(key) + len(value)
-		if !short.fits(key, value) || end > len(block) {
+		end := headerBytes(value) + len(key) + len(value)
+		if !p.short.fits(key, value) || end >= len(free) {
 			break
 		}
-		putShort(block[at:end], key, value)
-		at = end
+		record := free
+		free = free[end:]
+		header := putHeader(record, len(key), len(value))
+		move(&record[header], key)
+		move(&record[header+len(key)], value)
 	}
-	p.tail, p.count = block[:at], p.count+n
+	p.tail, p.count = p.tail[:cap(p.tail)-len(free)], p.count+n
 	return n
 }
 
@@ -62,30 +69,44 @@ type shortRule struct {
 }
 
 func newShortRule(maxRecordBytes, keyWidth int) shortRule {
-	switch {
-	case maxRecordBytes < 2*0x7f:
-		return shortRule{}
-	case keyWidth > 0:
-		return shortRule{uint(keyWidth), 1, 0x80}
+	s := shortRule{keySpan: uint(min(0x80, maxRecordBytes/2+1))}
+	if keyWidth > 0 {
+		s = shortRule{leastKey: uint(keyWidth), keySpan: 1}
 	}
-	return shortRule{0, 0x80, 0x80}
+	s.valueSpan = uint(max(0, min(0x4000, maxRecordBytes+2-int(s.leastKey+s.keySpan))))
+	return s
 }
 
-func (s shortRule) fits(key, value []byte) bool {
+func (s *shortRule) fits(key, value []byte) bool {
 	return uint(len(key))-s.leastKey < s.keySpan && uint(len(value)) < s.valueSpan
 }
 
-func putShort(dst, key, value []byte) {
-	binary.LittleEndian.PutUint16(dst, uint16(len(key)|len(value)<<8))
-	copyShort(dst[2:], key)
-	copyShort(dst[2+len(key):], value)
+const maxHeaderBytes = 3
+
+// headerBytes is the size of a short record's two lengths.
+func headerBytes(value []byte) int {
+	if len(value) < 0x80 {
+		return 2
+	}
+	return maxHeaderBytes
 }
 
-// copyShort is copy, with no call for the size of an integer.
-func copyShort(dst, src []byte) {
-	if len(src) == 8 {
-		*(*[8]byte)(dst) = [8]byte(src)
-	} else {
-		copy(dst, src)
+// putHeader writes them, and returns that size.
+func putHeader(dst []byte, keyBytes, valueBytes int) int {
+	if valueBytes < 0x80 {
+		binary.LittleEndian.PutUint16(dst, uint16(keyBytes|valueBytes<<8))
+		return 2
 	}
+	dst[2], dst[1], dst[0] = byte(valueBytes>>7), byte(valueBytes)|0x80, byte(keyBytes)
+	return maxHeaderBytes
+}
+
+// move copies src to where there is room for it, with no call for 8 to 16 bytes.
+func move(dst *byte, src []byte) {
+	to, from, last := unsafe.Pointer(dst), unsafe.Pointer(unsafe.SliceData(src)), len(src)-8
+	if uint(last) > 8 {
+		copy(unsafe.Slice(dst, len(src)), src)
+		return
+	}
+	*(*[8]byte)(to), *(*[8]byte)(unsafe.Add(to, last)) = *(*[8]byte)(from), *(*[8]byte)(unsafe.Add(from, last))
 }

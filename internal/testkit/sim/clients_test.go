@@ -35,6 +35,10 @@ type process struct {
 func (p *process) notify()       { p.blocked = false }
 func (p *process) running() bool { return !p.dead && !p.finished && p.err == nil }
 
+func (p *process) driver(w *world) session.Driver {
+	return session.Driver{Notify: p.notify, Hurry: func() { p.tickAt = w.now }}
+}
+
 func (p *process) hello(w *world) wire.Hello {
 	w.started++
 	h := wire.Hello{Run: p.job.run, Hello: frame.Hello{
@@ -90,6 +94,9 @@ type producer struct {
 	upstream           *slot
 	owed               int // records that the upstream consumer is waiting to pass on
 
+	lanes [2]produce.Lane
+	way   int // the lane in use, or one more for none
+
 	pending   func() error // the call that is blocked
 	number    uint32
 	barrier   uint64
@@ -112,7 +119,7 @@ func (j *job) addProducer(w *world, index int, rerun bool, d *daemon, at time.Ti
 	hello.Declaration, hello.Position.Replace = j.declaration, rerun
 	p.selector = selector.New(j.routing, index, hello.Position.Incarnation)
 	p.id = hello.Position.Incarnation
-	p.core = produce.New(at, "daemon", hello, cmp.Or(j.bufferBytes, 1<<(10+w.IntN(13))), p.notify)
+	p.core = produce.New(at, "daemon", hello, cmp.Or(j.bufferBytes, 1<<(10+w.IntN(13))), p.driver(w))
 	p.links = []*link{newLink(&p.core.Link, d, &p.process)}
 	j.producers, w.producers, w.actors = append(j.producers, p), append(w.producers, p), append(w.actors, p)
 	return p
@@ -130,6 +137,8 @@ func (p *producer) application(w *world) {
 		p.pending = nil
 	case errors.Is(err, produce.ErrFull):
 		p.blocked, p.core.Waiters = true, 1
+	case errors.Is(err, produce.ErrPaced):
+		p.blocked = true
 	case p.aborted:
 		p.blocked = true
 		if p.core.Retired() {
@@ -208,7 +217,7 @@ func (p *producer) send(w *world) func() error {
 	}
 	return func() error {
 		w.scratch = value(w.scratch[:0], p, e)
-		if err := p.core.Append(first, key, w.scratch); err != nil {
+		if err := p.append(w, first, key, w.scratch); err != nil {
 			return err
 		}
 		for i := first; i < end; i++ {
@@ -221,6 +230,23 @@ func (p *producer) send(w *world) func() error {
 		}
 		return nil
 	}
+}
+
+// append goes through one of two lanes, mostly the same as last time, or through none.
+func (p *producer) append(w *world, channel int, key, value []byte) error {
+	if w.chance(50) {
+		p.way = w.IntN(3)
+	}
+	if p.way == len(p.lanes) || p.job.routing.Partitioner == selector.Custom {
+		return p.core.Append(channel, key, value)
+	}
+	lane := &p.lanes[p.way]
+	key, space := lane.ValueSpace(append(lane.KeySpace(), key...))
+	if value = append(space, value...); lane.Commit(key, value) {
+		return nil
+	}
+	key, value = lane.Unsent(key, value)
+	return p.core.AppendFrom(lane, key, value)
 }
 
 // slot is one consumer index, across incarnations.
@@ -267,7 +293,7 @@ func (j *job) addConsumer(w *world, index int, at time.Time) {
 	hello.Consumer, hello.Manual = true, c.manual
 	hello.Fresh = j.fresh && c.slot.current == nil
 	c.bufferBytes = cmp.Or(j.bufferBytes, 1<<(10+w.IntN(10)))
-	c.core = consume.New(at, hello, c.bufferBytes, consume.Hooks{Notify: c.notify, Hurry: func() { c.tickAt = w.now }})
+	c.core = consume.New(at, hello, c.bufferBytes, c.driver(w))
 	var addrs [][]string
 	for i := range w.daemons {
 		addrs = append(addrs, []string{strconv.Itoa(i)})
@@ -304,11 +330,14 @@ func (c *consumer) application(w *world) {
 		if !c.manual {
 			c.handled()
 		}
-		var one [1]session.Record
-		if !c.core.TakeOne(&one) || len(one[0].Key) != 8 {
+		r := c.core.TakeOne()
+		if r == nil && c.core.Decode() {
+			r = c.core.TakeOne()
+		}
+		if r == nil || len(r.Key) != 8 {
 			w.failf("%v got a malformed fragment", c)
 		}
-		c.checkRecord(w, one[0])
+		c.checkRecord(w, *r)
 		c.readAt = w.now
 		w.progress(w.now)
 		if out != nil && !out.ended {
