@@ -1,26 +1,21 @@
 package main
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"fmt"
-	"net"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/shuffled-dev/shuffled/client"
+	"github.com/shuffled-dev/shuffled/loadtest/internal/certificate"
 )
 
 var codecs = map[string]client.Compression{"none": client.CompressionNone, "s2": client.CompressionS2, "zstd": client.CompressionZstd}
 
 // clientOptions returns every client's settings and, under --tls, the certificate that
 // the tool's own daemons must present.
-func clientOptions(o *options) (c client.Options, certificate []byte, err error) {
+func clientOptions(o *options) (c client.Options, pem []byte, err error) {
 	c = client.Options{Compression: codecs[o.Compression], BufferBytes: int(o.Buffer), Timeout: o.Timeout}
 	if o.Checksum {
 		c.Checksum = client.ChecksumOn
@@ -31,10 +26,10 @@ func clientOptions(o *options) (c client.Options, certificate []byte, err error)
 		}
 	} else if o.TLS {
 		c.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
-		certificate, err = selfSigned()
-		c.TLS.RootCAs.AppendCertsFromPEM(certificate)
+		pem, err = certificate.SelfSigned()
+		c.TLS.RootCAs.AppendCertsFromPEM(pem)
 	}
-	return c, certificate, err
+	return c, pem, err
 }
 
 func readToken(path string) (string, error) {
@@ -62,22 +57,4 @@ func trustFile(path string) (*tls.Config, error) {
 		return nil, fmt.Errorf("--tls-ca: %s holds no PEM certificate", path)
 	}
 	return &tls.Config{RootCAs: roots}, nil
-}
-
-// selfSigned returns a certificate for 127.0.0.1 and its key, as PEM.
-func selfSigned() ([]byte, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, err
-	}
-	template := &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().AddDate(1, 0, 0)}
-	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return nil, err
-	}
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	if err != nil {
-		return nil, err
-	}
-	return append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private})...), nil
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/shuffled-dev/shuffled/loadtest/internal/child"
 )
@@ -14,14 +15,16 @@ import (
 // cluster is the daemons of a run, or its relay. It is for one goroutine at a time.
 type cluster struct {
 	addrs   []string
-	daemons []*daemon   // none with --addr
-	dir     string      // for Unix sockets
-	killed  child.Usage // of the processes that are gone
+	daemons []*daemon      // none with --addr
+	dir     string         // for Unix sockets
+	killed  child.Usage    // of the processes that are gone
+	delay   *time.Duration // of a proxy before each daemon, if any
 	fail    func(error)
 }
 
 type daemon struct {
 	*child.Process
+	proxy  *child.Process // nil without --delay
 	config child.Config
 	doomed atomic.Bool // its end is no surprise
 }
@@ -31,7 +34,7 @@ func startCluster(o *options, certificate []byte, fail func(error)) (c *cluster,
 	if len(o.Addr) > 0 {
 		return &cluster{addrs: slices.Clone(o.Addr)}, nil
 	}
-	c = &cluster{addrs: make([]string, o.Daemons), daemons: make([]*daemon, o.Daemons), fail: fail}
+	c = &cluster{addrs: make([]string, o.Daemons), daemons: make([]*daemon, o.Daemons), delay: o.Delay, fail: fail}
 	if o.Unix {
 		if c.dir, err = os.MkdirTemp("", "loadtest"); err != nil {
 			return nil, err
@@ -71,19 +74,37 @@ func (c *cluster) start(i int, config child.Config) error {
 	}
 	d := &daemon{Process: p, config: config}
 	c.daemons[i], c.addrs[i] = d, p.Addr
-	go func() {
-		if <-p.Exited; !d.doomed.Load() {
-			c.fail(fmt.Errorf("daemon %d died", i))
-		}
-	}()
+	go c.watch(d, p, fmt.Sprint("daemon ", i))
+	if c.delay == nil {
+		return nil
+	}
+	if d.proxy, err = child.Start(child.Config{Listen: "127.0.0.1:0", ProxyTo: p.Addr, Delay: *c.delay}); err != nil {
+		return fmt.Errorf("starting the proxy of daemon %d: %w", i, err)
+	}
+	c.addrs[i] = d.proxy.Addr
+	go c.watch(d, d.proxy, fmt.Sprint("the proxy of daemon ", i))
 	return nil
+}
+
+func (c *cluster) watch(d *daemon, p *child.Process, name string) {
+	if <-p.Exited; !d.doomed.Load() {
+		c.fail(fmt.Errorf("%s died", name))
+	}
+}
+
+// doom comes before a daemon is ended, and ends its proxy.
+func (d *daemon) doom() {
+	d.doomed.Store(true)
+	if d.proxy != nil {
+		d.proxy.Kill()
+	}
 }
 
 // kill sends a daemon SIGKILL, and returns what to start it again with.
 func (c *cluster) kill(i int) (child.Config, error) {
 	d := c.daemons[i]
 	used, err := d.Usage()
-	d.doomed.Store(true)
+	d.doom()
 	d.Kill()
 	c.daemons[i], c.killed = nil, combine(c.killed, used)
 	return d.config, err
@@ -114,7 +135,7 @@ func (c *cluster) stop() (err error) {
 		if d == nil {
 			continue
 		}
-		d.doomed.Store(true)
+		d.doom()
 		if e := d.Stop(); e != nil {
 			err = errors.Join(err, fmt.Errorf("daemon %d: %w", i, e))
 		}

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"io"
 	"sync/atomic"
 	"time"
 
@@ -66,33 +65,13 @@ func (c *consumer) start(ctx context.Context) {
 	}()
 }
 
-func (c *consumer) read(ctx context.Context, from *client.Consumer) error {
-	next := from.NextBatch
-	if c.load.o.OneByOne {
-		one := make([]client.Record, 1)
-		next = func(ctx context.Context) (_ []client.Record, err error) {
-			one[0], err = from.Next(ctx)
-			return one, err
-		}
-	}
-	for {
-		batch, err := next(ctx)
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		c.account.Check(batch)
-		if c.slow || c.freeze > 0 {
-			if err := c.dawdle(ctx, len(batch)); err != nil {
-				return err
-			}
-		}
-	}
-}
+// attentive reports whether attend must follow each read.
+func (c *consumer) attentive() bool { return c.slow || c.freeze > 0 || c.load.chaos != nil }
 
-// dawdle takes the time that the flags ask for, after a batch of n records.
-func (c *consumer) dawdle(ctx context.Context, n int) error {
+// attend posts what was read, for the faults that wait for a count of arrivals, and takes
+// the time that the flags ask for after n records.
+func (c *consumer) attend(ctx context.Context, n int) error {
+	c.account.Post()
 	o, now := c.load.o, time.Now()
 	if c.slow {
 		c.owed += o.SlowPause * time.Duration(n) / recordsPerPause

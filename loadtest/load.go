@@ -106,6 +106,7 @@ func (l *load) addProducer(exchange string, index int, s workload.Stream) (err e
 	}
 	p := &producer{load: l, name: name, source: workload.NewSource(s), tag: s.Tag}
 	if p.client, err = client.NewProducer(config); err == nil {
+		p.calls = o.sendCalls(p.client)
 		l.producers = append(l.producers, p)
 	}
 	return err

@@ -77,7 +77,12 @@ func TestEveryRecordArrives(t *testing.T) {
 		"--partitioner forward --watermarks 10":                         5001,
 		"--partitioner global --rate 1000000":                           5001,
 		"--partitioner custom --daemons 2 --watermarks 7 --barriers 99": 5001,
-		"--relay": 5001,
+		"--one-by-one --watermarks 300 --barriers 700":                  5001,
+		"--one-by-one --size 16-200 --slow-consumers 1":                 5001,
+		"--writer --key-type string --verify-all":                       5001,
+		"--writer --partitioner broadcast --zipf 1":                     4 * 5001,
+		"--delay 0s --daemons 2 --tls":                                  5001,
+		"--relay":                                                       5001,
 	} {
 		if r := clean(t, "--records 5001 "+flags); r.Sent != 5001 || r.Records != want {
 			t.Errorf("%s: %d sent and %d arrived, want 5001 and %d", flags, r.Sent, r.Records, want)
@@ -112,6 +117,12 @@ func TestPacedRunTimesEveryRecordThatIsDue(t *testing.T) {
 	}
 }
 
+func TestDelayHoldsUpBothHops(t *testing.T) {
+	if r := clean(t, "--rate 1000 --duration 20ms --delay 40ms"); r.Records != 20 || r.LatencyP50Micros < 40_000 {
+		t.Errorf("%d records with a p50 of %v µs, want 20 and half the round trip for each hop", r.Records, r.LatencyP50Micros)
+	}
+}
+
 func TestIdleRunSendsNothing(t *testing.T) {
 	if r := clean(t, "--idle --duration 50ms"); r.Sent != 0 || r.ElapsedSec < 0.05 || r.DaemonCPUPercent == nil {
 		t.Errorf("got %+v", r)
@@ -122,6 +133,7 @@ func TestChaosReachesItsCounts(t *testing.T) {
 	const flags = "--chaos --timeout 200ms --kills 2 --cuts 10 --stalls 1 --half-open 1 --watermarks 100 --barriers 2000 "
 	for more, want := range map[string]report.Injected{
 		"--records 20000 --tls --compression zstd --flips 2 --daemons 2":            {Flips: 2},
+		"--records 2000 --writer --delay 1ms --kill-consumers --consumer-kills 2":   {ConsumerKills: 2},
 		"--duration 100ms --checksum --flips 3 --kill-consumers --consumer-kills 4": {Flips: 3, ConsumerKills: 4},
 	} {
 		r := clean(t, flags+more)
@@ -225,6 +237,9 @@ func TestNonsenseIsRefused(t *testing.T) {
 		"--records 5 --duration 1s":           "--records cannot go with --duration",
 		"--addr unix:none --memory 1GiB":      "--addr cannot go with --memory",
 		"--relay --rate 10":                   "--relay cannot go with --rate",
+		"--writer --one-by-one":               "--writer cannot go with --one-by-one",
+		"--delay 0s --unix":                   "--delay cannot go with --unix",
+		"--delay 2s":                          "--delay is 2s",
 		"--kills 5":                           "--kills needs --chaos",
 		"--chaos --flips 1":                   "--checksum or --tls",
 		"--no-header":                         "--no-header needs --replay",

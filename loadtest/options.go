@@ -24,6 +24,7 @@ type options struct {
 	Watermarks  uint64               `group:"Load" placeholder:"EVERY" help:"Each producer sends a watermark after this many records."`
 	Barriers    uint64               `group:"Load" placeholder:"EVERY" help:"Each producer sends a barrier after this many records."`
 	OneByOne    bool                 `group:"Load" help:"Call Send and Next for each record, instead of SendBatch and NextBatch."`
+	Writer      bool                 `group:"Load" help:"Call Writer.Write for each record, and range over Records."`
 	Idle        bool                 `group:"Load" help:"Hold the connections open and send nothing, to measure the daemon at rest."`
 	Seed        uint64               `group:"Load" default:"1" help:"Seed for made-up records and for the choice of faults."`
 
@@ -56,11 +57,12 @@ type options struct {
 	Loops         int           `group:"Daemons" placeholder:"N" help:"Each daemon's event loops."`
 	BufferTimeout time.Duration `group:"Daemons" placeholder:"D" help:"How long a daemon lets records wait for fuller writes."`
 
-	TLS         bool          `group:"Clients" help:"Use TLS."`
-	Compression string        `group:"Clients" default:"none" enum:"none,s2,zstd" help:"none, s2 or zstd."`
-	Checksum    bool          `group:"Clients" help:"Checksum records even on links within the machine."`
-	Buffer      byteSize      `group:"Clients" placeholder:"SIZE" help:"Each client's buffer."`
-	Timeout     time.Duration `group:"Clients" placeholder:"D" help:"How long a link may be silent. The default is the client's, and 1s with --chaos."`
+	TLS         bool           `group:"Clients" help:"Use TLS."`
+	Delay       *time.Duration `group:"Clients" placeholder:"D" help:"Put every link through a proxy that adds this round trip. With 0s it adds none."`
+	Compression string         `group:"Clients" default:"none" enum:"none,s2,zstd" help:"none, s2 or zstd."`
+	Checksum    bool           `group:"Clients" help:"Checksum records even on links within the machine."`
+	Buffer      byteSize       `group:"Clients" placeholder:"SIZE" help:"Each client's buffer."`
+	Timeout     time.Duration  `group:"Clients" placeholder:"D" help:"How long a link may be silent. The default is the client's, and 1s with --chaos."`
 
 	Chaos         bool `group:"Chaos" help:"Inject faults, spread over the run. The counts below are minimums."`
 	Kills         int  `group:"Chaos" default:"3" help:"Daemons to kill -9 and restart."`

@@ -16,6 +16,7 @@ type producer struct {
 	load   *load
 	name   string
 	client *client.Producer
+	calls  sendFunc
 	source *workload.Source
 	tag    uint64
 	timer  *pace.Timer // if paced
@@ -83,14 +84,17 @@ func (p *producer) goal(elapsed time.Duration) uint64 {
 }
 
 // send sends one stretch, up to end at most, and the events that follow it.
-func (p *producer) send(ctx context.Context, end uint64) (err error) {
+func (p *producer) send(ctx context.Context, end uint64) error {
 	o, latencies := p.load.o, p.load.latencies
 	if latencies.sample.Has(p.sent) {
 		latencies.sending(p.tag, p.sent)
 	}
 	end = min(end, latencies.sample.Next(p.sent+1), nextMultiple(p.sent, o.Watermarks), nextMultiple(p.sent, o.Barriers))
-	if p.sent, err = p.source.Send(ctx, p.client, p.sent, end, o.OneByOne); err != nil {
-		return err
+	for p.sent < end {
+		n, err := p.calls(ctx, p.source.Batch(p.sent, end))
+		if p.sent += uint64(n); err != nil {
+			return err
+		}
 	}
 	if o.Watermarks > 0 && p.sent%o.Watermarks == 0 {
 		if err := p.client.Watermark(ctx, int64(p.sent-1)); err != nil {

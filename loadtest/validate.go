@@ -30,6 +30,8 @@ var needs = []struct{ flags, other string }{
 // conflicts lists flags that another rules out.
 var conflicts = []struct{ flag, others, why string }{
 	{"records", "duration", "each says when to stop"},
+	{"writer", "one-by-one", "each says which calls to make"},
+	{"delay", "addr unix relay vs-relay", "its proxy stands before the tool's own daemons, on TCP"},
 	{"replay", "size zipf", "the file decides keys and sizes"},
 	{"addr", "daemons unix memory loops buffer-timeout chaos", "that needs daemons which the tool starts itself"},
 	{"unix", "tls", "a daemon uses TLS only over TCP"},
@@ -137,6 +139,7 @@ func (o *options) checkRanges() error {
 		within("buffer", o.Buffer, 0, 1<<30),
 		within("buffer-timeout", o.BufferTimeout, 0, time.Minute),
 		within("timeout", o.Timeout, 0, time.Hour),
+		within("delay", *cmp.Or(o.Delay, new(time.Duration)), 0, time.Second),
 		within("patience", o.Patience, time.Millisecond, day),
 		within("kills", o.Kills, 0, maxFaults),
 		within("cuts", o.Cuts, 0, maxFaults),

@@ -1,5 +1,5 @@
-// Package child runs a daemon or a relay in a process of its own, by executing the
-// running binary again. The parent writes a Config to the child's standard input, and
+// Package child runs a daemon, a relay or a proxy in a process of its own, by executing
+// the running binary again. The parent writes a Config to the child's standard input, and
 // then asks for its Usage as often as it likes. The child exits when that pipe closes,
 // so it never outlives its parent.
 package child
@@ -22,6 +22,9 @@ type Config struct {
 	Listen string
 	// Relay runs the relay instead of the daemon.
 	Relay bool
+	// ProxyTo, if set, runs a proxy to that address instead, which adds a round trip of Delay.
+	ProxyTo string
+	Delay   time.Duration
 	// CPUProfile, if set, is the file for a profile, which is complete after Stop.
 	CPUProfile string
 

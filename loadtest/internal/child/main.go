@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/signal"
 	"runtime/debug"
 	"runtime/pprof"
 
+	"github.com/shuffled-dev/shuffled/loadtest/internal/delay"
 	"github.com/shuffled-dev/shuffled/server"
 )
 
@@ -40,6 +42,8 @@ func serve(questions *json.Decoder, replies *json.Encoder) (err error) {
 	start := startDaemon
 	if c.Relay {
 		start = startRelay
+	} else if c.ProxyTo != "" {
+		start = startProxy
 	}
 	addr, stop, err := start(c)
 	if err != nil {
@@ -75,6 +79,15 @@ func startDaemon(c Config) (addr string, stop func(), err error) {
 		return "", nil, err
 	}
 	return s.Addr(), s.Close, nil
+}
+
+func startProxy(c Config) (addr string, stop func(), err error) {
+	listener, err := net.Listen("tcp", c.Listen)
+	if err != nil {
+		return "", nil, err
+	}
+	go delay.Serve(listener, c.ProxyTo, c.Delay)
+	return listener.Addr().String(), func() { listener.Close() }, nil
 }
 
 // Profile writes this process's CPU profile to path until stop is called. With no path

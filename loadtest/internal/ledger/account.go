@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
-	"math/bits"
 	"sync/atomic"
 
 	"github.com/shuffled-dev/shuffled/client"
@@ -16,7 +15,11 @@ import (
 type Account struct {
 	config  *Config
 	index   int
+	owners  []uint16 // and the sample: the config's, at hand
+	sample  Sample
+	plain   *workload.Plain // nil unless a record can be checked by its key, stamp and length
 	inputs  []input
+	streak  streak
 	events  events
 	totals  Totals
 	scratch [8]byte
@@ -37,7 +40,10 @@ type input struct {
 }
 
 func newAccount(c *Config, index int, books []book) *Account {
-	a := &Account{config: c, index: index, inputs: make([]input, len(books))}
+	a := &Account{config: c, index: index, owners: c.Owners, sample: c.Sample, inputs: make([]input, len(books))}
+	if !c.VerifyAll {
+		a.plain = c.Streams[0].Plain()
+	}
 	first, end := c.Routing.Inputs(index)
 	for p := range a.inputs {
 		wired := first <= p && p < end && (index == 0 || c.Routing.Partitioner != selector.Global)
@@ -46,11 +52,12 @@ func newAccount(c *Config, index int, books []book) *Account {
 	return a
 }
 
-// Arrived returns the number of first arrivals so far. Any goroutine may call it.
+// Arrived returns the number of first arrivals posted so far. Any goroutine may call it.
 func (a *Account) Arrived() uint64 { return a.arrived.Load() }
 
 // Replace notes that a new consumer has taken over, which may be given repeats.
 func (a *Account) Replace() {
+	a.Post()
 	a.events.present = marks{}
 	for p := range a.inputs {
 		in := &a.inputs[p]
@@ -58,73 +65,34 @@ func (a *Account) Replace() {
 	}
 }
 
-// Check enters a batch of records.
-func (a *Account) Check(batch []client.Record) {
-	for len(batch) > 0 {
-		p := batch[0].Producer
-		if p < 0 || p >= len(a.inputs) {
-			a.totals.Corrupted++
-			batch = batch[1:]
-			continue
-		}
-		in := &a.inputs[p]
-		in.book.Lock()
-		for len(batch) > 0 && batch[0].Producer == p {
-			a.examine(in, &batch[0])
-			batch = batch[1:]
-			batch = batch[a.skim(in, p, batch):]
-		}
-		in.book.Unlock()
-	}
-	a.arrived.Store(a.totals.Records)
-}
-
-// skim is the fast path. It enters the leading records of which examine would have
-// nothing to say, and returns their number.
-func (a *Account) skim(in *input, producer int, batch []client.Record) int {
-	c, plain := a.config, in.stream.Plain()
-	if plain == nil || c.VerifyAll || !in.wired || in.page == nil {
-		return 0
-	}
-	// Up to end, records are on the page, before the next barrier and not in the sample.
-	next := max(in.next, a.watermarkFloor(), a.barrierFloor(), in.pageNumber*pageRecords)
-	end := min(a.barrierCeiling(), (in.pageNumber+1)*pageRecords, c.Sample.Next(next))
-	var owners *[workload.Keys]uint16
-	if c.Owners != nil {
-		owners = (*[workload.Keys]uint16)(c.Owners)
-	}
-	page, tag, first, me := in.page, in.stream.Tag, in.stream.First, uint16(a.index)
-	n := 0
-	for ; n < len(batch); n++ {
-		r := &batch[n]
-		if r.Producer != producer || len(r.Key) != 8 || len(r.Value) != plain.ValueBytes {
-			break
-		}
-		// A wrong tag leaves high bits set, which puts seq past end.
-		seq := bits.RotateLeft64(binary.LittleEndian.Uint64(r.Value)^tag, -workload.TagBits)
-		if seq < next || seq >= end || binary.BigEndian.Uint64(r.Key) != plain.Key(first+seq) ||
-			owners != nil && owners[uint16(first+seq)] != me || !page.mark(seq) {
-			break
-		}
-		next = seq + 1
-	}
-	if n > 0 {
-		in.next = next
-		a.totals.Records += uint64(n)
-		a.totals.Bytes += uint64(n * (8 + plain.ValueBytes))
-	}
-	return n
-}
-
 // examine enters any one record.
-func (a *Account) examine(in *input, r *client.Record) {
-	c, t := a.config, &a.totals
-	seq, slot, ok := a.identify(in.stream, r)
-	if !ok {
-		t.Corrupted++
+func (a *Account) examine(r *client.Record) {
+	if r.Producer < 0 || r.Producer >= len(a.inputs) {
+		a.totals.Corrupted++
 		return
 	}
-	if !in.wired || c.Owners != nil && int(c.Owners[slot]) != a.index {
+	in := &a.inputs[r.Producer]
+	switch seq, slot, ok := a.identify(in.stream, r); {
+	case !ok:
+		a.totals.Corrupted++
+	case in == a.streak.in && a.admits(seq, slot):
+		a.streak.hold(seq, r)
+	default:
+		a.Post()
+		in.book.Lock()
+		a.book(in, seq, slot, r)
+		in.book.Unlock()
+		a.beginStreak(r.Producer)
+	}
+}
+
+// owns reports whether the partitioner may give that slot's key to this consumer.
+func (a *Account) owns(slot uint64) bool { return a.owners == nil || int(a.owners[slot]) == a.index }
+
+// book enters an intact record in its producer's book, which must be locked.
+func (a *Account) book(in *input, seq, slot uint64, r *client.Record) {
+	c, t := a.config, &a.totals
+	if !in.wired || !a.owns(slot) {
 		t.Misrouted++
 	}
 	if number := seq / pageRecords; in.page == nil || number != in.pageNumber {

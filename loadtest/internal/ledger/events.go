@@ -14,6 +14,7 @@ type events struct{ present, highest marks }
 
 // Event enters an event, in its place among the records.
 func (a *Account) Event(e client.Event) {
+	a.Post()
 	present, highest, t := &a.events.present, &a.events.highest, &a.totals
 	switch e.Kind {
 	case client.EventWatermark:

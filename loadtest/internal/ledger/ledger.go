@@ -1,8 +1,8 @@
 // Package ledger checks what the consumers of one exchange receive against what its
 // producers sent, and counts every kind of fault exactly.
 //
-// Each producer has a book with one bit per record, which consumers lock once per run of
-// records. Each consumer has an Account, which belongs to its goroutine.
+// Each producer has a book with one bit per record, which consumers lock once per streak
+// of records. Each consumer has an Account, which belongs to its goroutine.
 package ledger
 
 import (
@@ -68,7 +68,7 @@ type Config struct {
 	Routing selector.Config
 	// Owners is what [Owners] returns for the routing and the workload.
 	Owners []uint16
-	// Streams holds each producer's records.
+	// Streams holds each producer's records, all from one workload.
 	Streams []workload.Stream
 	// WatermarkEvery, if not 0, says that a producer follows each that many records with
 	// a watermark: the last one's sequence number.
@@ -151,6 +151,7 @@ func New(c Config) *Ledger {
 func (l *Ledger) Settle(sent []uint64) Totals {
 	var t Totals
 	for _, a := range l.Accounts {
+		a.Post()
 		t.Add(a.totals)
 		first, end := l.config.Routing.Inputs(a.index)
 		t.Add(Totals{Faults: a.missingEvents(slices.Min(sent[first:end]), slices.Max(sent[first:end]))})

@@ -23,6 +23,8 @@ type rig struct {
 	sent    []uint64
 	got     [consumers][]client.Record // producer 0's, and then producer 1's
 	samples int
+	// oneByOne enters the records singly, and never posts them.
+	oneByOne bool
 }
 
 func newRig(t testing.TB, size string, records uint64, c Config) *rig {
@@ -60,10 +62,20 @@ func newRig(t testing.TB, size string, records uint64, c Config) *rig {
 func (r *rig) deliver() Totals {
 	for i, records := range r.got {
 		for batch := range slices.Chunk(records, 256) {
-			r.Accounts[i].Check(batch)
+			r.enter(r.Accounts[i], batch)
 		}
 	}
 	return r.Settle(r.sent)
+}
+
+func (r *rig) enter(a *Account, batch []client.Record) {
+	if !r.oneByOne {
+		a.Check(batch)
+		return
+	}
+	for i := range batch {
+		a.Enter(&batch[i])
+	}
 }
 
 func seqOf(r client.Record) uint64 { return binary.LittleEndian.Uint64(r.Value) >> workload.TagBits }
@@ -137,10 +149,35 @@ func TestEachFaultIsCountedExactly(t *testing.T) {
 			fault: func(r *rig) { r.got[0], r.got[1] = r.got[0][7:], r.got[0][:7] }, want: Faults{Misrouted: 7},
 		},
 	} {
-		r := newRig(t, "32", 1000, c.config)
-		c.fault(r)
-		if got := r.deliver().Faults; got != c.want {
-			t.Errorf("%s: got %+v, want %+v", c.name, got, c.want)
+		for _, size := range []string{"32", "30-60"} {
+			var totals [2]Totals
+			for i := range totals {
+				r := newRig(t, size, 1000, c.config)
+				r.oneByOne = i == 1
+				c.fault(r)
+				totals[i] = r.deliver()
+			}
+			if totals[0].Faults != c.want || totals[1] != totals[0] {
+				t.Errorf("%s, size %s: got %+v in batches and %+v singly, want %+v", c.name, size, totals[0], totals[1], c.want)
+			}
+		}
+	}
+}
+
+func TestDuplicateInAStreakCountsNeitherAsARecordNorAsBytes(t *testing.T) {
+	r := newRig(t, "32", 1000, Config{Routing: selector.Config{Partitioner: selector.Shuffle}})
+	r.copyOver(20)
+	if got, want := r.deliver(), (Totals{Sent: 2000, Records: 2000, Bytes: 32 * 2000, Faults: Faults{Duplicated: 1}}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestArrivedIsNeverFarBehind(t *testing.T) {
+	r := newRig(t, "16", 4000, Config{Sample: 20})
+	for i := range r.got[0] {
+		r.Accounts[0].Enter(&r.got[0][i])
+		if arrived := int(r.Accounts[0].Arrived()); arrived < i-streakRecords {
+			t.Fatalf("%d have arrived of %d", arrived, i+1)
 		}
 	}
 }
@@ -205,10 +242,13 @@ func TestScripts(t *testing.T) {
 		{config: barriers, script: "0 1 B1 2 3 B2 4 5 B3 B4", want: Faults{Barriers: 1}},
 	} {
 		c.config.Routing.Partitioner = selector.Forward
-		r := newRig(t, "16", 6, c.config)
-		r.play(c.script)
-		if got := r.Settle([]uint64{6, 0}); got.Faults != c.want || got.Redelivered != c.redelivered {
-			t.Errorf("%s: got %+v, want %+v and %d redelivered", c.script, got, c.want, c.redelivered)
+		for _, oneByOne := range []bool{false, true} {
+			r := newRig(t, "16", 6, c.config)
+			r.oneByOne = oneByOne
+			r.play(c.script)
+			if got := r.Settle([]uint64{6, 0}); got.Faults != c.want || got.Redelivered != c.redelivered {
+				t.Errorf("%s, singly %v: got %+v, want %+v and %d redelivered", c.script, oneByOne, got, c.want, c.redelivered)
+			}
 		}
 	}
 }
@@ -223,7 +263,7 @@ func (r *rig) play(script string) {
 			batch = append(batch, record)
 			continue
 		}
-		a.Check(batch)
+		r.enter(a, batch)
 		batch = nil
 		if word[0] == '!' {
 			a.Replace()
@@ -232,7 +272,7 @@ func (r *rig) play(script string) {
 		kinds := map[byte]client.EventKind{'W': client.EventWatermark, 'B': client.EventBarrier, 'A': client.EventBarrierAborted}
 		a.Event(client.Event{Kind: kinds[word[0]], Watermark: int64(word[1] - '0'), Barrier: uint64(word[1] - '0')})
 	}
-	a.Check(batch)
+	r.enter(a, batch)
 }
 
 func TestCheckDoesNotAllocate(t *testing.T) {

@@ -1,7 +1,6 @@
 package workload
 
 import (
-	"context"
 	"encoding/binary"
 	"slices"
 
@@ -43,33 +42,14 @@ func (s *Source) Record(seq uint64) (key, value []byte) {
 	return st.Key(slot, &s.key), value
 }
 
-// Send sends the records from seq up to end, and returns the first that it did not send.
-// It hands them over in batches, unless told otherwise or they are built in scratch space.
-func (s *Source) Send(ctx context.Context, p *client.Producer, seq, end uint64, oneByOne bool) (uint64, error) {
-	for seq < end && s.stream.rows != nil {
-		key, value := s.Record(seq)
-		if err := p.Send(ctx, key, value); err != nil {
-			return seq, err
-		}
-		seq++
+// Batch returns record seq and as many of those up to end as it can build at once, which
+// is no more unless the workload is plain. They are valid until the next call.
+func (s *Source) Batch(seq, end uint64) []client.Record {
+	if s.stream.rows == nil {
+		return s.fill(seq, int(min(end-seq, batchRecords, s.stream.ring)))
 	}
-	for seq < end {
-		batch := s.fill(seq, int(min(end-seq, batchRecords, s.stream.ring)))
-		if !oneByOne {
-			n, err := p.SendBatch(ctx, batch)
-			if seq += uint64(n); err != nil {
-				return seq, err
-			}
-			continue
-		}
-		for i := range batch {
-			if err := p.Send(ctx, batch[i].Key, batch[i].Value); err != nil {
-				return seq, err
-			}
-			seq++
-		}
-	}
-	return seq, nil
+	s.batch[0].Key, s.batch[0].Value = s.Record(seq)
+	return s.batch[:1]
 }
 
 // fill is Record for n records of a plain workload, with everything inlined.
