@@ -69,8 +69,8 @@ fuzz: ## Run each fuzz target for FUZZTIME
 bench: ## Run the Go benchmarks
 	go test ./... -run '^$$' -bench . -benchmem
 
-peers: ## Compare with Flink, NATS and the relay (needs a JDK and Maven)
-	go run -C loadtest/peers . --duration 3s --plot $(CURDIR)/docs/images/peers.svg
+peers: ## Compare with Flink, NATS and the relay (needs a JDK and Maven; flags in ARGS)
+	go run -C loadtest/peers . $(or $(ARGS),--plot $(CURDIR)/docs/images/peers.svg)
 
 image: ## Build the image, and load it under a 128 MiB limit (needs podman or Docker)
 	deploy/check-image.sh

@@ -38,10 +38,11 @@ type bench struct {
 // compare runs every round. On an error, the report has the finished ones.
 func (b *bench) compare(ctx context.Context) (report, error) {
 	rep := report{
-		Platform:    runtime.GOOS + "/" + runtime.GOARCH,
-		CPUs:        runtime.NumCPU(),
-		Runs:        b.Runs,
-		DurationSec: b.Duration.Seconds(),
+		Platform:       runtime.GOOS + "/" + runtime.GOARCH,
+		CPUs:           runtime.NumCPU(),
+		PrivateNetwork: b.PrivateNetwork,
+		Runs:           b.Runs,
+		DurationSec:    b.Duration.Seconds(),
 	}
 	for _, w := range b.workloads() {
 		entries, err := b.takeTurns(ctx, w, b.field(w))
@@ -60,7 +61,7 @@ func (b *bench) takeTurns(ctx context.Context, w workload, field []contender) ([
 	children := make([]child, len(field))
 	for i, c := range field {
 		entries[i].Contender = c.name
-		children[i] = child{argv: append(c.program.command(b, w), c.flags...), resident: c.resident}
+		children[i] = child{argv: b.onNetwork(append(c.program.command(b, w), c.flags...)...), resident: c.resident}
 		defer children[i].close()
 	}
 	log.Printf("%v: starting", w)

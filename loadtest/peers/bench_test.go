@@ -83,6 +83,7 @@ func TestBadFlagsAreRefused(t *testing.T) {
 		"--duration 1ms":                     "--duration is 1ms",
 		"--contenders kafka":                 `"kafka"`,
 		"--contenders relay --no-throughput": "nothing to run",
+		"--contenders tool,tool-baseline":    "need each other",
 		"--plot missing/chart.svg":           "--plot needs a directory",
 	} {
 		_, err := newParser(&options{}).Parse(strings.Fields(args))

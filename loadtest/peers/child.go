@@ -17,7 +17,7 @@ import (
 // which is killed when ctx ends.
 func groupCommand(ctx context.Context, argv []string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Stderr = os.Stderr
+	cmd.Env, cmd.Stderr = harness.Environ(), os.Stderr
 	cmd.SysProcAttr = harness.ChildAttr()
 	cmd.SysProcAttr.Setpgid = true
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }

@@ -8,13 +8,16 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/shuffled-dev/shuffled/loadtest/peers/internal/harness"
 )
 
-// subject is the contender that every other is compared with.
-const subject = "shuffled"
+const (
+	// subject is the contender that every other is compared with.
+	subject = "shuffled"
+	// baseline is the load tool of another commit.
+	baseline = "tool-baseline"
+)
 
 // A contender is a program that prints a [harness.Result] for a workload.
 type contender struct {
@@ -24,8 +27,10 @@ type contender struct {
 	// A resident contender lives for a whole round and measures once for each
 	// newline on its standard input. Any other measures once and exits.
 	resident bool
-	program  *program
-	flags    []string
+	// An extra contender runs only when it is named.
+	extra   bool
+	program *program
+	flags   []string
 }
 
 var contenders = []contender{
@@ -33,18 +38,29 @@ var contenders = []contender{
 	{name: "nats", paced: true, program: &natsHarness},
 	{name: "nats-batched", program: &natsHarness, flags: []string{"--batched"}},
 	{name: "relay", program: &loadTool, flags: []string{"--relay"}},
-	{name: subject, paced: true, program: &loadTool},
+	{name: subject, paced: true, program: &shuffledHarness},
+	{name: "shuffled-send", program: &shuffledHarness, flags: []string{"--calls=send"}},
+	{name: "shuffled-batch", program: &shuffledHarness, flags: []string{"--calls=batch"}},
+	{name: "shuffled-string", program: &shuffledHarness, flags: []string{"--calls=batch", "--string-keys"}},
+	{name: "shuffled-tls", program: &shuffledHarness, flags: []string{"--calls=batch", "--tls"}},
+
+	{name: "tool", extra: true, program: &loadTool},
+	{name: "tool-100", extra: true, program: &loadTool, flags: []string{"--consumers=100"}},
+	{name: "tool-1000", extra: true, program: &loadTool, flags: []string{"--consumers=1000"}},
+	{name: "tool-0ms", extra: true, program: &loadTool, flags: []string{"--delay=0s"}},
+	{name: "tool-2ms", extra: true, program: &loadTool, flags: []string{"--delay=2ms"}},
+	{name: baseline, extra: true, program: &baselineTool},
 }
 
 // A program says how to build and run one or more contenders. Both commands
 // run in this module's directory.
 type program struct {
-	build   func(dir string) []string
+	build   func(b *bench) []string
 	command func(b *bench, w workload) []string
 }
 
 var flinkHarness = program{
-	build: func(string) []string {
+	build: func(*bench) []string {
 		return []string{"mvn", "--batch-mode", "--quiet", "--file", "flink/pom.xml", "compile"}
 	},
 	command: func(b *bench, w workload) []string {
@@ -61,27 +77,52 @@ var flinkHarness = program{
 }
 
 var natsHarness = program{
-	build: func(dir string) []string {
-		return []string{"go", "build", "-o", dir, "./nats", "github.com/nats-io/nats-server/v2"}
+	build: func(b *bench) []string {
+		return []string{"go", "build", "-o", b.dir, "./nats", "github.com/nats-io/nats-server/v2"}
 	},
-	command: func(b *bench, w workload) []string {
-		return append([]string{
-			filepath.Join(b.dir, "nats"), "--server", filepath.Join(b.dir, "nats-server"),
-			"--warmup", b.Warmup.String(),
-		}, b.loadFlags(w)...)
+	command: harnessCommand("nats", "nats-server"),
+}
+
+// The daemon is built in its own module, with the dependencies that it ships with.
+var shuffledHarness = program{
+	build: func(b *bench) []string {
+		const script = `go build -o "$0/harness" ./shuffled && CGO_ENABLED=0 go build -C ../.. -o "$0" ./cmd/shuffled`
+		return []string{"sh", "-c", script, b.dir}
 	},
+	command: harnessCommand("harness", "shuffled"),
 }
 
 var loadTool = program{
-	build: func(dir string) []string {
-		return []string{"go", "build", "-C", "../..", "-o", dir, "./loadtest"}
+	build: func(b *bench) []string {
+		return []string{"go", "build", "-C", "../..", "-o", b.dir, "./loadtest"}
 	},
-	command: func(b *bench, w workload) []string {
+	command: toolCommand("loadtest"),
+}
+
+var baselineTool = program{
+	build: func(b *bench) []string {
+		const script = `mkdir "$0/src" && git -C ../.. archive -o "$0/src.tar" "$1" && tar -xf "$0/src.tar" -C "$0/src" &&
+			go build -C "$0/src" -o "$0/baseline" ./loadtest`
+		return []string{"sh", "-c", script, b.dir, b.Baseline}
+	},
+	command: toolCommand("baseline"),
+}
+
+func harnessCommand(binary, server string) func(*bench, workload) []string {
+	return func(b *bench, w workload) []string {
+		return append([]string{
+			filepath.Join(b.dir, binary), "--server", filepath.Join(b.dir, server), "--warmup", b.Warmup.String(),
+		}, b.loadFlags(w)...)
+	}
+}
+
+func toolCommand(binary string) func(*bench, workload) []string {
+	return func(b *bench, w workload) []string {
 		tasks := strconv.Itoa(harness.Tasks)
 		return append([]string{
-			filepath.Join(b.dir, "loadtest"), "--producers", tasks, "--consumers", tasks, "--json",
+			filepath.Join(b.dir, binary), "--producers", tasks, "--consumers", tasks, "--json",
 		}, b.loadFlags(w)...)
-	},
+	}
 }
 
 func (b *bench) loadFlags(w workload) []string {
@@ -103,9 +144,8 @@ func (b *bench) build(ctx context.Context) error {
 			continue
 		}
 		built[c.program] = true
-		argv := c.program.build(b.dir)
-		log.Print(strings.Join(argv, " "))
-		cmd := groupCommand(ctx, argv)
+		log.Print("building ", c.name)
+		cmd := groupCommand(ctx, c.program.build(b))
 		cmd.Stdout = os.Stderr
 		if err := cmd.Run(); err != nil {
 			return fmt.Errorf("building %s (leave it out with --contenders): %w", c.name, err)

@@ -11,7 +11,9 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -27,18 +29,20 @@ const (
 )
 
 type options struct {
-	Contenders  []string      `default:"${contenders}" enum:"${contenders}" help:"Who runs (default: ${default})."`
-	Sizes       []int         `default:"16,100,1024" help:"Record sizes in bytes, key included, one throughput round each (default: ${default})."`
-	Runs        int           `default:"5" help:"Measurements of each contender in each round."`
-	Duration    time.Duration `default:"4s" help:"Length of a measurement."`
-	Warmup      time.Duration `default:"1s" help:"Unmeasured load before each measurement of Flink or NATS."`
-	JITWarmup   time.Duration `default:"18s" name:"jit-warmup" help:"Unmeasured load on each new JVM, once a round."`
-	Throughput  bool          `default:"true" negatable:"" help:"Run the throughput rounds."`
-	Latency     bool          `default:"true" negatable:"" help:"Run the paced latency round."`
-	Rate        int           `default:"10000" help:"Records/s in the latency round."`
-	LatencySize int           `default:"100" help:"Record size in the latency round."`
-	JSON        bool          `help:"Print JSON with every run, and move the tables to standard error."`
-	Plot        string        `placeholder:"FILE.svg" type:"path" help:"Also write a bar chart."`
+	Contenders     []string      `default:"${usual}" enum:"${usual},${extra}" help:"Who runs (default: ${default}). There are also ${extra}."`
+	Baseline       string        `placeholder:"COMMIT" help:"The commit whose load tool and daemon tool-baseline runs."`
+	Sizes          []int         `default:"16,100,1024" help:"Record sizes in bytes, key included, one throughput round each (default: ${default})."`
+	Runs           int           `default:"5" help:"Measurements of each contender in each round."`
+	Duration       time.Duration `default:"2s" help:"Length of a measurement."`
+	Warmup         time.Duration `default:"500ms" help:"Unmeasured load before each measurement, except the load tool's."`
+	JITWarmup      time.Duration `default:"18s" name:"jit-warmup" help:"Unmeasured load on each new JVM, once a round."`
+	Throughput     bool          `default:"true" negatable:"" help:"Run the throughput rounds."`
+	Latency        bool          `default:"true" negatable:"" help:"Run the paced latency round."`
+	Rate           int           `default:"10000" help:"Records/s in the latency round."`
+	LatencySize    int           `default:"100" help:"Record size in the latency round."`
+	PrivateNetwork bool          `default:"${linux}" negatable:"" help:"Run each contender in a network namespace with Reno as its congestion control (default on Linux)."`
+	JSON           bool          `help:"Print JSON with every run, and move the tables to standard error."`
+	Plot           string        `placeholder:"FILE.svg" type:"path" help:"Also write a bar chart."`
 }
 
 // Validate is called by kong, before anything is built.
@@ -59,6 +63,8 @@ func (o *options) Validate() error {
 		return fmt.Errorf("--warmup is %v: use 0s or more", o.Warmup)
 	case o.JITWarmup < minDuration:
 		return fmt.Errorf("--jit-warmup is %v: use %v or more", o.JITWarmup, minDuration)
+	case slices.Contains(o.Contenders, baseline) != (o.Baseline != ""):
+		return fmt.Errorf("--baseline and the contender %s need each other", baseline)
 	case len(o.workloads()) == 0:
 		return errors.New("these flags leave nothing to run: add a contender or a round")
 	}
@@ -90,11 +96,15 @@ func (o *options) field(w workload) []contender {
 }
 
 func newParser(opts *options) *kong.Kong {
-	var names []string
+	names := map[bool][]string{}
 	for _, c := range contenders {
-		names = append(names, c.name)
+		names[c.extra] = append(names[c.extra], c.name)
 	}
-	return kong.Must(opts, kong.Name("peers"), kong.Vars{"contenders": strings.Join(names, ",")},
+	vars := kong.Vars{
+		"usual": strings.Join(names[false], ","), "extra": strings.Join(names[true], ","),
+		"linux": strconv.FormatBool(runtime.GOOS == "linux"),
+	}
+	return kong.Must(opts, kong.Name("peers"), vars,
 		kong.Description("Compare shuffled with Flink, NATS and a plain relay on the same keyed shuffle."))
 }
 
@@ -110,6 +120,9 @@ func main() {
 func run(opts *options) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	if err := opts.checkNetwork(ctx); err != nil {
+		return err
+	}
 	dir, err := os.MkdirTemp("", "shuffled-peers-")
 	if err != nil {
 		return err

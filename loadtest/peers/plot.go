@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"fmt"
 	"html/template"
+	"strings"
 )
 
 // The plot's layout, in pixels. The template holds the rest.
@@ -68,7 +69,7 @@ func plotBars(entries []entry, m metric) []plotBar {
 			Y:       plotTitleHeight + i*plotRowHeight,
 			Name:    e.Contender,
 			Label:   figure(s.Median / m.scale),
-			Subject: e.Contender == subject,
+			Subject: strings.HasPrefix(e.Contender, subject),
 			Median:  pixels(s.Median),
 			Min:     pixels(s.Min),
 			Max:     pixels(s.Max),

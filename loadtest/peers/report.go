@@ -10,21 +10,28 @@ import (
 )
 
 type report struct {
-	Platform    string  `json:"platform"`
-	CPUs        int     `json:"cpus"`
-	Runs        int     `json:"runs"`
-	DurationSec float64 `json:"duration_sec"`
-	Rounds      []round `json:"rounds"`
+	Platform string `json:"platform"`
+	CPUs     int    `json:"cpus"`
+	// PrivateNetwork says that every contender had the same congestion control.
+	PrivateNetwork bool    `json:"private_network"`
+	Runs           int     `json:"runs"`
+	DurationSec    float64 `json:"duration_sec"`
+	Rounds         []round `json:"rounds"`
 }
 
 func (r report) method() string {
-	return fmt.Sprintf("%d producers × %d consumers on %s with %d CPUs. Median and range of %d × %g s.",
-		harness.Tasks, harness.Tasks, r.Platform, r.CPUs, r.Runs, r.DurationSec)
+	congestion := "mixed congestion control"
+	if r.PrivateNetwork {
+		congestion = "Reno for all"
+	}
+	return fmt.Sprintf("%d producers × %d consumers on %s with %d CPUs, %s. Median and range of %d × %g s.",
+		harness.Tasks, harness.Tasks, r.Platform, r.CPUs, congestion, r.Runs, r.DurationSec)
 }
 
 type round struct {
 	workload
 	Entries []entry `json:"contenders"`
+	Ratios  []ratio `json:"ratios"`
 }
 
 // An entry is one contender's part in a round.
@@ -33,7 +40,9 @@ type entry struct {
 	// Summaries is keyed by the metric's field in a run.
 	Summaries    map[string]summary `json:"summary"`
 	PeakRSSBytes int64              `json:"daemon_peak_rss_bytes"`
-	Runs         []harness.Result   `json:"runs"`
+	// TotalPeakRSSBytes adds the clients' peak to the server's.
+	TotalPeakRSSBytes int64            `json:"total_peak_rss_bytes"`
+	Runs              []harness.Result `json:"runs"`
 }
 
 type summary struct {
@@ -47,6 +56,7 @@ type summary struct {
 
 // A metric is a figure that a round compares. It is shown divided by scale.
 type metric struct {
+	name   string
 	field  string
 	unit   string
 	scale  float64
@@ -54,16 +64,17 @@ type metric struct {
 	of     func(harness.Result) float64
 }
 
+var (
+	throughput = metric{"Rate", "records_per_sec", "million records/s", 1e6, "higher", func(r harness.Result) float64 { return r.RecordsPerSec }}
+	latencyP50 = metric{"Paced p50", "latency_p50_us", "µs at p50", 1, "lower", func(r harness.Result) float64 { return r.LatencyP50Micros }}
+	latencyP99 = metric{"Paced p99", "latency_p99_us", "µs at p99", 1, "lower", func(r harness.Result) float64 { return r.LatencyP99Micros }}
+)
+
 func (w workload) metrics() []metric {
 	if w.paced() {
-		return []metric{
-			{"latency_p50_us", "µs at p50", 1, "lower", func(r harness.Result) float64 { return r.LatencyP50Micros }},
-			{"latency_p99_us", "µs at p99", 1, "lower", func(r harness.Result) float64 { return r.LatencyP99Micros }},
-		}
+		return []metric{latencyP50, latencyP99}
 	}
-	return []metric{
-		{"records_per_sec", "million records/s", 1e6, "higher", func(r harness.Result) float64 { return r.RecordsPerSec }},
-	}
+	return []metric{throughput}
 }
 
 // newRound takes entries that have at least one run each and summarizes them.
@@ -81,9 +92,10 @@ func newRound(w workload, entries []entry) round {
 		}
 		for _, run := range e.Runs {
 			e.PeakRSSBytes = max(e.PeakRSSBytes, run.DaemonPeakRSSBytes)
+			e.TotalPeakRSSBytes = max(e.TotalPeakRSSBytes, run.DaemonPeakRSSBytes+run.ClientPeakRSSBytes)
 		}
 	}
-	return round{w, entries}
+	return round{w, entries, ratios(w, entries)}
 }
 
 func summarize(runs []harness.Result, m metric) summary {

@@ -11,17 +11,18 @@ import (
 	"github.com/shuffled-dev/shuffled/loadtest/peers/internal/harness"
 )
 
-// rates returns an entry whose nth run has the nth rate and n MiB of peak RSS.
+// rates returns an entry whose nth run has the nth rate and n MiB of peak RSS, and
+// half a MiB in its clients.
 func rates(name string, perSec ...float64) entry {
 	e := entry{Contender: name}
 	for i, rate := range perSec {
-		e.Runs = append(e.Runs, harness.Result{RecordsPerSec: rate, DaemonPeakRSSBytes: int64(i+1) << 20})
+		e.Runs = append(e.Runs, harness.Result{RecordsPerSec: rate, DaemonPeakRSSBytes: int64(i+1) << 20, ClientPeakRSSBytes: 1 << 19})
 	}
 	return e
 }
 
 func sampleReport() report {
-	return report{Platform: "linux/amd64", CPUs: 2, Runs: 3, DurationSec: 4, Rounds: []round{
+	return report{Platform: "linux/amd64", CPUs: 2, PrivateNetwork: true, Runs: 3, DurationSec: 4, Rounds: []round{
 		newRound(workload{Size: 16}, []entry{rates("flink", 12e6, 8e6, 10e6), rates(subject, 25e6, 40e6, 20e6)}),
 		newRound(workload{Size: 1024}, []entry{rates("nats", 460e3)}),
 		newRound(workload{Size: 100, Rate: 10000}, []entry{
@@ -55,21 +56,42 @@ func TestFigureKeepsThreeDigits(t *testing.T) {
 }
 
 func TestMarkdownHasOneTableForEachKindOfRound(t *testing.T) {
-	const want = `4 producers × 4 consumers on linux/amd64 with 2 CPUs. Median and range of 3 × 4 s.
+	const want = `4 producers × 4 consumers on linux/amd64 with 2 CPUs, Reno for all. Median and range of 3 × 4 s.
 
-| Records | Contender | Median, million records/s | Min to max | shuffled ÷ contender | Server peak RSS, MiB |
-| --- | --- | ---: | ---: | ---: | ---: |
-| 16 B | flink | 10.0 | 8.00 to 12.0 | 2.50× | 3.0 |
-| 16 B | shuffled | 25.0 | 20.0 to 40.0 | – | 3.0 |
-| 1024 B | nats | 0.460 | 0.460 to 0.460 | – | 1.0 |
+| Records | Contender | Median, million records/s | Min to max | shuffled ÷ contender | Server peak RSS, MiB | With clients |
+| --- | --- | ---: | ---: | ---: | ---: | ---: |
+| 16 B | flink | 10.0 | 8.00 to 12.0 | 2.50× | 3.0 | 3.5 |
+| 16 B | shuffled | 25.0 | 20.0 to 40.0 | – | 3.0 | 3.5 |
+| 1024 B | nats | 0.460 | 0.460 to 0.460 | – | 1.0 | 1.5 |
 
-| Records | Contender | Median, µs at p50 | Min to max | shuffled ÷ contender | Median, µs at p99 | Min to max | shuffled ÷ contender | Server peak RSS, MiB |
-| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: |
-| 100 B at 10000 records/s | nats | 120 | 120 to 120 | 0.50× | 1000 | 1000 to 1000 | 1.25× | – |
-| 100 B at 10000 records/s | shuffled | 60.0 | 60.0 to 60.0 | – | 1250 | 1250 to 1250 | – | – |
+| Records | Contender | Median, µs at p50 | Min to max | shuffled ÷ contender | Median, µs at p99 | Min to max | shuffled ÷ contender | Server peak RSS, MiB | With clients |
+| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |
+| 100 B at 10000 records/s | nats | 120 | 120 to 120 | 0.50× | 1000 | 1000 to 1000 | 1.25× | – | – |
+| 100 B at 10000 records/s | shuffled | 60.0 | 60.0 to 60.0 | – | 1250 | 1250 to 1250 | – | – | – |
+
+| Ratio of medians | 16 B | Paced p50 | Paced p99 |
+| --- | ---: | ---: | ---: |
+| A call per record, against Flink | 2.50 | – | – |
+| A call per record, against NATS | – | 0.50 | 1.25 |
 `
 	if got := markdown(sampleReport()); got != want {
 		t.Errorf("got:\n%s\nwant:\n%s", got, want)
+	}
+}
+
+func TestEveryPairingHasARatioWhenAllRun(t *testing.T) {
+	var entries []entry
+	for i, c := range contenders {
+		entries = append(entries, entry{Contender: c.name, Runs: []harness.Result{{RecordsPerSec: 1, LatencyP99Micros: float64(i + 1)}}})
+	}
+	got := ratios(workload{Size: 100}, entries)
+	if len(got) != len(pairings) {
+		t.Fatalf("%d ratios for %d pairings: %+v", len(got), len(pairings), got)
+	}
+	for _, r := range got {
+		if (r.Metric == latencyP99.field) != (r.Value < 1) {
+			t.Errorf("%+v is not of its metric", r)
+		}
 	}
 }
 

@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// markdown returns a table of the throughput rounds and one of the latency round.
+// markdown returns a table of the throughput rounds, one of the latency round and one of
+// the ratios.
 func markdown(rep report) string {
 	var out strings.Builder
 	fmt.Fprintln(&out, rep.method())
@@ -20,6 +21,38 @@ func markdown(rep report) string {
 			out.WriteString(tableLine(tableRow(r.workload, e)))
 		}
 	}
+	return out.String() + ratioTable(rep.Rounds)
+}
+
+// ratioTable has a row for each pairing that ran, and a column for each round and metric.
+func ratioTable(rounds []round) string {
+	var columns []string
+	rows := map[string]map[string]float64{}
+	for _, round := range rounds {
+		for _, r := range round.Ratios {
+			if !slices.Contains(columns, r.column) {
+				columns = append(columns, r.column)
+			}
+			if rows[r.Label] == nil {
+				rows[r.Label] = map[string]float64{}
+			}
+			rows[r.Label][r.column] = r.Value
+		}
+	}
+	if len(rows) == 0 {
+		return ""
+	}
+	var out strings.Builder
+	fmt.Fprintf(&out, "\n%s| --- |%s\n", tableLine(append([]string{"Ratio of medians"}, columns...)), strings.Repeat(" ---: |", len(columns)))
+	for _, p := range pairings {
+		if row := rows[p.label]; row != nil {
+			cells := []string{p.label}
+			for _, column := range columns {
+				cells = append(cells, optional("%.2f", row[column]))
+			}
+			out.WriteString(tableLine(cells))
+		}
+	}
 	return out.String()
 }
 
@@ -28,7 +61,7 @@ func tableHeader(w workload) []string {
 	for _, m := range w.metrics() {
 		cells = append(cells, "Median, "+m.unit, "Min to max", subject+" ÷ contender")
 	}
-	return append(cells, "Server peak RSS, MiB")
+	return append(cells, "Server peak RSS, MiB", "With clients")
 }
 
 func tableRow(w workload, e entry) []string {
@@ -38,7 +71,7 @@ func tableRow(w workload, e entry) []string {
 		cells = append(cells, figure(s.Median/m.scale),
 			figure(s.Min/m.scale)+" to "+figure(s.Max/m.scale), optional("%.2f×", s.Ratio))
 	}
-	return append(cells, optional("%.1f", float64(e.PeakRSSBytes)/(1<<20)))
+	return append(cells, optional("%.1f", float64(e.PeakRSSBytes)/(1<<20)), optional("%.1f", float64(e.TotalPeakRSSBytes)/(1<<20)))
 }
 
 // optional formats a figure for which 0 means that there is none.

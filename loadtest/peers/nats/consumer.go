@@ -2,54 +2,41 @@ package main
 
 import (
 	"encoding/binary"
-	"sync/atomic"
-	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/shuffled-dev/shuffled/loadtest/peers/internal/harness"
 )
 
-// A consumer checks and counts every record on its subject. It adds to
-// received last, so a reader who has seen the final count may read the rest.
+// A consumer tallies every record on its subject.
 type consumer struct {
 	*shuffle
-	index      int
-	expected   [tasks]uint64 // by producer: the lowest sequence number still in order
+	tally      *harness.Tally
 	uncredited int
-	reordered  int64
-	corrupted  int64
-	latencies  []time.Duration
-	received   atomic.Int64
 	_          [64]byte // keeps consumers off each other's cache lines
 }
 
-func (c *consumer) subscribe(conn *nats.Conn) error {
-	c.latencies = make([]time.Duration, 0, int(float64(c.Rate)*c.Duration.Seconds()))
-	if _, err := conn.Subscribe(subjects[c.index], func(m *nats.Msg) { c.visit(m.Data) }); err != nil {
+func (c *consumer) subscribe(conn *nats.Conn, subject string) error {
+	if _, err := conn.Subscribe(subject, func(m *nats.Msg) { c.visit(m.Data) }); err != nil {
 		return err
 	}
 	return conn.Flush()
 }
 
 func (c *consumer) visit(message []byte) {
-	size, paced, records := c.Size, c.Rate > 0, 0
+	t, size, records := c.tally, c.Size, 0
 	for ; len(message) >= size; message = message[size:] {
-		key := binary.LittleEndian.Uint64(message)
-		sequence := binary.LittleEndian.Uint64(message[keyBytes:])
-		if paced && c.due(sequence) >= c.Warmup {
-			c.latencies = append(c.latencies, time.Since(c.start)-c.due(sequence))
-		}
-		switch expected := &c.expected[sequence%tasks]; {
-		case key != keyOf(sequence):
-			c.corrupted++
-		case sequence < *expected:
-			c.reordered++
-		default:
-			*expected = sequence + 1
+		sequence := binary.BigEndian.Uint64(message[harness.KeyBytes:])
+		if t.Check(binary.BigEndian.Uint64(message), sequence) {
+			t.Note(sequence)
 		}
 		records++
 	}
-	c.received.Add(int64(records))
-	for c.uncredited += records; !paced && c.uncredited >= c.creditRecords; c.uncredited -= c.creditRecords {
+	if len(message) > 0 {
+		t.Malformed()
+	}
+	t.Publish() // any message may be the last
+	for c.uncredited += records; !c.Paced() && c.uncredited >= c.creditRecords; c.uncredited -= c.creditRecords {
 		<-c.inFlight
 	}
 }

@@ -3,48 +3,40 @@
 package main
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
-	"os"
+	"regexp"
 	"runtime/debug"
-	"time"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/shuffled-dev/shuffled/loadtest/peers/internal/harness"
 )
 
-const (
-	clientGCPercent = 800
-	// overrunLimit is how much longer than its load the server may live.
-	overrunLimit = 30 * time.Second
-)
+const clientGCPercent = 800
 
 type options struct {
-	Server   string        `required:"" help:"Path of nats-server."`
-	Size     int           `required:"" help:"Record size in bytes, key included."`
-	Duration time.Duration `required:"" help:"Length of the measurement."`
-	Warmup   time.Duration `help:"Unmeasured load before the measurement."`
-	Rate     int           `xor:"mode" help:"Records/s from all producers together; 0 is unpaced."`
-	Batched  bool          `xor:"mode" help:"Pack many records into each message."`
+	harness.Options
+	Batched bool `help:"Pack many records into each message, for unpaced load."`
+}
+
+// Validate is called by kong.
+func (o *options) Validate() error {
+	if o.Batched && o.Paced() {
+		return errors.New("--batched cannot go with --rate: records would wait for full messages")
+	}
+	return nil
+}
+
+var server = harness.Server{
+	Args:      []string{"--addr", "127.0.0.1", "--port", "-1"},
+	Env:       []string{"GOGC=400"},
+	Listening: regexp.MustCompile(`Listening for client connections on (.+)`),
+	Routine:   "[INF]",
 }
 
 func main() {
 	var opts options
-	kong.Parse(&opts).FatalIfErrorf(run(opts))
-}
-
-func run(opts options) error {
+	command := kong.Parse(&opts)
 	debug.SetGCPercent(clientGCPercent)
-	ctx, cancel := context.WithTimeout(context.Background(), opts.Warmup+opts.Duration+overrunLimit)
-	defer cancel()
-	srv, err := startServer(ctx, opts.Server)
-	if err != nil {
-		return err
-	}
-	result, err := newShuffle(opts).measure(srv.url)
-	result.DaemonCPUSec, result.DaemonPeakRSSBytes = srv.stop()
-	if err != nil {
-		return err
-	}
-	return errors.Join(json.NewEncoder(os.Stdout).Encode(result), result.Check())
+	command.FatalIfErrorf(harness.Print(server.Measure(opts.Options, newShuffle(opts).measure)))
 }

@@ -2,83 +2,54 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/binary"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/shuffled-dev/shuffled/loadtest/peers/internal/harness"
 )
 
-// A producer routes records to consumers and packs them into messages.
+// A producer routes records to consumers and packs them into messages. The client
+// library flushes in the background.
 type producer struct {
 	*shuffle
 	conn     *nats.Conn
 	filler   []byte
-	sequence uint64
-	sent     int64
 	messages [tasks][]byte
 	filled   [tasks]int
 	_        [64]byte // keeps producers off each other's cache lines
 }
 
-func newProducer(s *shuffle, index int, conn *nats.Conn) *producer {
-	p := &producer{shuffle: s, conn: conn, sequence: uint64(index), filler: make([]byte, s.Size-headerBytes)}
-	_, _ = rand.Read(p.filler) // never fails
+func newProducer(s *shuffle, conn *nats.Conn) *producer {
+	p := &producer{shuffle: s, conn: conn, filler: harness.Filler(s.Size)}
 	for i := range p.messages {
-		p.messages[i] = make([]byte, s.messageRecords*s.Size)
+		p.messages[i] = make([]byte, s.messageRecords*s.Size, s.messageRecords*s.Size+64) // no cache line is shared
 	}
 	return p
 }
 
-// run sends until the load ends. The client library flushes in the background.
-func (p *producer) run(ctx context.Context) error {
-	if p.Rate > 0 {
-		return p.runPaced()
-	}
-	for ctx.Err() == nil {
+// consumerOf hashes a key onto a consumer.
+func consumerOf(key uint64) int {
+	return int(key * 0x9E3779B97F4A7C15 >> 32 * tasks >> 32)
+}
+
+func (p *producer) Send(ctx context.Context, sequence uint64, records int) error {
+	if !p.Paced() {
 		select {
-		case <-ctx.Done():
 		case p.inFlight <- struct{}{}:
-			if err := p.send(p.creditRecords); err != nil {
-				return err
-			}
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
-	for to := range tasks {
-		if err := p.publish(to); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *producer) runPaced() error {
-	ticks, err := newTicker(p.start.Add(p.due(p.sequence)), p.due(tasks))
-	if err != nil {
-		return err
-	}
-	defer ticks.Close()
-	for p.due(p.sequence) < p.Warmup+p.Duration {
-		records, err := ticks.wait()
-		if err != nil {
-			return err
-		}
-		if err := p.send(records); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *producer) send(records int) error {
-	size, sequence := p.Size, p.sequence
+	size, keys := p.Size, p.Keys
 	for range records {
-		key := keyOf(sequence)
+		key := keys.Of(sequence)
 		to := consumerOf(key)
 		record := p.messages[to][p.filled[to]:]
-		binary.LittleEndian.PutUint64(record, key)
-		binary.LittleEndian.PutUint64(record[keyBytes:], sequence)
-		if size > headerBytes {
-			copy(record[headerBytes:], p.filler)
+		binary.BigEndian.PutUint64(record, key)
+		binary.BigEndian.PutUint64(record[harness.KeyBytes:], sequence)
+		if size > harness.HeaderBytes {
+			copy(record[harness.HeaderBytes:], p.filler)
 		}
 		sequence += tasks
 		p.filled[to] += size
@@ -88,8 +59,15 @@ func (p *producer) send(records int) error {
 			}
 		}
 	}
-	p.sequence = sequence
-	p.sent += int64(records)
+	return nil
+}
+
+func (p *producer) Close(context.Context) error {
+	for to := range tasks {
+		if err := p.publish(to); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

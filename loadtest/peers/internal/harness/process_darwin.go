@@ -2,8 +2,8 @@ package harness
 
 import "syscall"
 
-// MaxrssUnitBytes is the unit of [syscall.Rusage.Maxrss].
-const MaxrssUnitBytes = 1
+// maxrssUnitBytes is the unit of [syscall.Rusage.Maxrss].
+const maxrssUnitBytes = 1
 
 // ChildAttr returns default attributes, because macOS has no parent-death
 // signal. A harness whose driver is killed outright ends with its run.

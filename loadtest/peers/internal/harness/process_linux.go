@@ -2,8 +2,8 @@ package harness
 
 import "syscall"
 
-// MaxrssUnitBytes is the unit of [syscall.Rusage.Maxrss].
-const MaxrssUnitBytes = 1024
+// maxrssUnitBytes is the unit of [syscall.Rusage.Maxrss].
+const maxrssUnitBytes = 1024
 
 // ChildAttr returns attributes with which the kernel kills a child when its
 // parent dies.

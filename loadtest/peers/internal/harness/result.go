@@ -1,10 +1,12 @@
-// Package harness holds what the driver and the NATS harness share: the
-// result of a run, and child processes that do not outlive their parent.
+// Package harness holds what the Go harnesses share, so that each contender gets the same
+// records, checks, pacing and measurement. The driver uses its Result too.
 package harness
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 )
 
 // Tasks is the number of producers, and of consumers.
@@ -23,6 +25,7 @@ type Result struct {
 	LatencyP99Micros   float64 `json:"latency_p99_us"`
 	DaemonCPUSec       float64 `json:"daemon_cpu_sec"`
 	DaemonPeakRSSBytes int64   `json:"daemon_peak_rss_bytes"`
+	ClientPeakRSSBytes int64   `json:"client_peak_rss_bytes"`
 }
 
 // Check returns an error unless records arrived, each once, in order and intact.
@@ -35,4 +38,13 @@ func (r Result) Check() error {
 		return errors.New("no record arrived")
 	}
 	return nil
+}
+
+// Print ends a harness. It prints the result of a run that finished, and fails if any
+// record went astray.
+func Print(r Result, err error) error {
+	if err != nil {
+		return err
+	}
+	return errors.Join(json.NewEncoder(os.Stdout).Encode(r), r.Check())
 }

@@ -7,5 +7,6 @@ final class Event {
   /** Record i of producer p has the number i * TASKS + p. */
   long sequence;
 
-  final byte[] filler = new byte[Workload.RECORD_BYTES - Workload.HEADER_BYTES];
+  /** The rest of the value, which never changes. It is null in an event from the network. */
+  byte[] filler;
 }

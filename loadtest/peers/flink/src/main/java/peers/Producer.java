@@ -22,6 +22,7 @@ final class Producer implements SourceReader<Event, NumberSequenceSplit> {
 
   Producer(int index) {
     this.index = index;
+    event.filler = new byte[Workload.FILLER_BYTES];
     new Random(index).nextBytes(event.filler);
   }
 

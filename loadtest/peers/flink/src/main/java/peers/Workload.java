@@ -9,6 +9,7 @@ final class Workload {
   static final int HEADER_BYTES = 16;
 
   static final int RECORD_BYTES = Integer.getInteger("size");
+  static final int FILLER_BYTES = RECORD_BYTES - HEADER_BYTES;
   static final long DURATION_NANOS = Long.getLong("duration.ns");
   static final long WARMUP_NANOS = Long.getLong("warmup.ns");
   static final long JIT_WARMUP_NANOS = Long.getLong("jit-warmup.ns");
@@ -23,9 +24,9 @@ final class Workload {
 
   private Workload() {}
 
-  /** Returns one of 65,536 uniform keys, the same as keyOf in the NATS harness. */
+  /** Returns one of 65,536 uniform keys, the same as Int64Keys in the Go harnesses. */
   static long keyOf(long sequence) {
     long mixed = sequence * 0x9E3779B97F4A7C15L;
-    return ((mixed ^ (mixed >>> 32)) * 0xD6E8FEB86659FD93L) >>> 48;
+    return (((mixed ^ (mixed >>> 32)) * 0xD6E8FEB86659FD93L) >>> 32) & 0xFFFF;
   }
 }
