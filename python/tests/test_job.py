@@ -5,7 +5,10 @@ import os
 import signal
 import sqlite3
 from collections import Counter
+from types import SimpleNamespace
+from urllib.parse import urlsplit
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 from harness import PATIENCE, background, is_running, until
@@ -27,6 +30,12 @@ def test_records_reach_their_keys_worker_in_order(container, key):
     records = [{"k": next(keys), "odd": n % 3 == 1, "n": n} for n in range(5000)]
     key_of = (lambda r: (r["k"], r["odd"])) if isinstance(key, list) else (lambda r: r["k"])
     assert run(list, container(records), key=key, workers=3) == shares(records, key_of, 3)
+
+
+def test_series_are_records_and_fields_may_be_attributes():
+    assert run(list, pd.Series([1, 2]), key=int, workers=1) == [[1, 2]]
+    records = [urlsplit("/named/tuple"), SimpleNamespace(path="/object")]
+    assert run(list, records, key="path", workers=1) == [records]
 
 
 def test_records_of_any_size_and_none_at_all():

@@ -145,6 +145,18 @@ def test_categories_keep_their_order(shuffle):
     pd.testing.assert_frame_equal(pd.concat(parts).sort_values("k", ignore_index=True), frame)
 
 
+def test_pandas_own_types_and_numbered_columns(shuffle):
+    frame = pd.DataFrame({0: [1, 1], 1: pd.period_range("2020", periods=2), 2: pd.cut([1, 2], 2)})
+    [batch] = [batch for share in shuffle(frame, key=0) for batch in share]
+    assert batch.to_pandas().to_numpy().tolist() == frame.to_numpy().tolist()
+
+
+def test_categories_that_outgrow_the_schema_are_named(shuffle):
+    few, many = (pd.DataFrame({"k": pd.Categorical(map(str, range(n)))}) for n in (2, 300))
+    with pytest.raises(ConflictError, match="column 'k' does not fit"):
+        shuffle(few, many, key="k")
+
+
 def test_table_larger_than_a_record_and_the_buffer_with_uneven_rows(shuffle):
     table = pa.table({"k": range(5000), "v": [bytes(900_000 * (n < 9) + 99) for n in range(5000)]})
     got = rows_of(shuffle(table, key="k", buffer_bytes=100_000))

@@ -25,8 +25,8 @@ from ._transport.monitor import Monitor
 
 Handler = Callable[[], object]
 
-# While records are at hand, confirmations gather for this long, or until the link's next tick.
-_WAKE_SECONDS = 0.002
+# While reads return records, confirmations gather for this long, or until the link's next tick.
+_WAKE_SECONDS = 0.005
 
 
 class BaseConsumer:
@@ -118,7 +118,7 @@ class BaseConsumer:
         with self._closing_on_error(), self._exclusive():
             now = time.monotonic()
             item = self._reader.step(one_by_one=one_by_one, now=now)
-            if now >= self._wake_due or not self._session.has_more():
+            if now >= self._wake_due or not isinstance(item, list):
                 self._wake_due = now + _WAKE_SECONDS
                 self._monitor.wake_links()
         self._raise_if_failed()

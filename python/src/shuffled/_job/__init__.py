@@ -46,8 +46,8 @@ def run(
         data: An iterable of records that can be pickled. Or a pyarrow table or batch reader,
             a pandas or Polars frame, or an iterable of tables or frames.
         key: For tables, a column's name or a list of them. For records, a function that
-            returns the key, or what to index a record with, or a list of those. A key is a
-            str, an int, bytes, None or a tuple of those.
+            returns the key, or a record's index, item or attribute, or a list of those. A key
+            is a str, an int, bytes, None or a tuple of those.
         workers: The number of processes. The default is one for each processor.
         start_method: As in multiprocessing, whose default applies, unless that is "fork" and
             Polars is loaded. Polars hangs in a forked child, so the default is then "spawn".

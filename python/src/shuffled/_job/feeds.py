@@ -27,11 +27,11 @@ _MAX_PICKLE_BYTES = MAX_RECORD_BYTES - 16  # which leaves room for the key
 class RecordFeed:
     """Python objects, pickled in lists. Only a private daemon ever carries them."""
 
-    def __init__(self, records: Iterable[Any], key: JobKey) -> None:
+    def __init__(self, records: Iterable[Any], key: Callable[[Any], Any]) -> None:
         self.settings: dict[str, Any] = {}
         self.open_share: Callable[[Consumer], Any] = _unpickle
         self._records = records
-        self._key = _key_function(key)
+        self._key = key
 
     def send(self, producer: Producer, workers: int) -> None:
         """Send all the records."""
@@ -96,21 +96,24 @@ def open_feed(data: Iterable[Any] | TableLike, key: JobKey) -> RecordFeed | Tabl
     head = list(islice(items, 1))
     if head and _tables.is_table(head[0]):
         return TableFeed(head[0], items, key)
-    return RecordFeed(data if isinstance(data, list | tuple) else chain(head, items), key)
+    records = data if isinstance(data, list | tuple) else chain(head, items)
+    return RecordFeed(records, _key_function(key, head[0] if head else None))
 
 
-def _key_function(key: JobKey) -> Callable[[Any], Any]:
+def _key_function(key: JobKey, sample: object) -> Callable[[Any], Any]:
     if callable(key):
         return key
-    fields = list(key) if isinstance(key, list | tuple) else [key]
+    fields: list[Any] = list(key) if isinstance(key, list | tuple) else [key]
     if not fields:
         raise InvalidError("key is empty; it needs at least one field")
-    get = operator.itemgetter(*fields)
+    has_items = hasattr(sample, "__getitem__") and not isinstance(sample, tuple)
+    by_attribute = not has_items and all(isinstance(field, str) for field in fields)
+    get = operator.attrgetter(*fields) if by_attribute else operator.itemgetter(*fields)
 
     def lookup(record: Any) -> Any:
         try:
             return get(record)
-        except (LookupError, TypeError) as error:
+        except (AttributeError, LookupError, TypeError) as error:
             raise InvalidError(f"the record {record!r:.200} has no key {key!r}") from error
 
     return lookup

@@ -136,15 +136,13 @@ class Outbox:
             self._queued_bytes -= BATCH_OVERHEAD_BYTES
 
     def _seal_records(self) -> None:
-        queue = self._queue
+        popleft = self._queue.popleft
         records: list[bytes] = []
-        size = 0
-        for _ in range(min(len(queue), MAX_BATCH_RECORDS)):
-            entry = queue.popleft()
-            if type(entry) is not bytes or (
-                (size := size + len(entry)) > MAX_BATCH_BYTES and records
-            ):
-                queue.appendleft(entry)
+        room = MAX_BATCH_BYTES
+        for _ in range(min(len(self._queue), MAX_BATCH_RECORDS)):
+            entry = popleft()
+            if type(entry) is not bytes or ((room := room - len(entry)) < 0 and records):
+                self._queue.appendleft(entry)
                 break
             records.append(entry)
         body = b"".join(records)

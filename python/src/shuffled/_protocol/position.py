@@ -2,6 +2,7 @@
 
 import struct
 from enum import IntEnum
+from operator import attrgetter
 from typing import NamedTuple
 
 from .frames import Fields
@@ -9,6 +10,7 @@ from .frames import Fields
 NO_WATERMARK = -(1 << 63)
 
 _LAYOUT = "<QHqBQHqQQ"
+_merged_fields = attrgetter("ended", "done", "watermark", "barrier", "resolved")
 
 
 class Kind(IntEnum):
@@ -54,6 +56,8 @@ class Position(NamedTuple):
     def merge(self, other: "Position") -> "Position":
         """Return the least position that is behind neither."""
         ahead = other if (other.next, other.skip) > (self.next, self.skip) else self
+        if _merged_fields(self) == _merged_fields(other):
+            return ahead
         return ahead._replace(
             ended=self.ended or other.ended,
             done=self.done or other.done,

@@ -1,9 +1,8 @@
 """Records, between Python's values and the wire's bytes."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import repeat
 from typing import Any
 
 from .. import _checks
@@ -57,7 +56,7 @@ def encoder(declaration: Declaration, partition: Partition | None) -> Callable[[
             raise TooLargeError(
                 f"a record has {k + v} bytes; the limit is {limit}: raise max_record_bytes"
             )
-        if k | v < _SHORT:
+        if k < _SHORT and v < _SHORT:
             record = b"".join((_SHORT_VARINTS[k], _SHORT_VARINTS[v], raw, value))
         else:
             record = b"".join((_varint(k), _varint(v), raw, value))
@@ -74,29 +73,41 @@ def encoder(declaration: Declaration, partition: Partition | None) -> Callable[[
 def decode(fragment: Fragment, key_type: int, producer: int, redelivered: bool) -> list[Record]:
     """Return a fragment's records."""
     body, at = fragment.body, 0
-    keys, values = [], []
+    strings = KEY_TYPES[key_type] == "string"
+    width = _INTEGER_BYTES.get(KEY_TYPES[key_type])
+    new = object.__new__  # this loop is most of a consumer's work, and __init__ would add a third
+    records = []
     try:
         for _ in range(fragment.records):
             k = body[at]
             v = body[at + 1]
-            if k | v < 0x80:
+            if k < 0x80 and v < 0x80:
                 at += 2
-            elif k | body[at + 2] < 0x80:  # the value's length has two bytes
-                v += (body[at + 2] - 1) << 7
+            elif k < 0x80 and (high := body[at + 2]) < 0x80:  # the value's length has two bytes
+                v += (high - 1) * 0x80
                 at += 3
             else:
                 k, at = _read_varint(body, at)
                 v, at = _read_varint(body, at)
             split = at + k
-            keys.append(body[at:split])
+            key = body[at:split]
             at = split + v
-            values.append(body[split:at])
+            record = new(Record)
+            if strings:
+                record.key = key.decode() if key.isascii() else key.decode(errors="surrogateescape")
+            elif k == width:
+                record.key = int.from_bytes(key, "big", signed=True)
+            else:  # only a hash exchange holds integer keys to their width
+                record.key = key or None if width else key
+            record.value = body[split:at]
+            record.producer = producer
+            record.redelivered = redelivered
+            records.append(record)
     except IndexError:
         at = -1
     if at != len(body):
         raise Error(f"the daemon sent {len(body)} bytes that are not {fragment.records} records")
-    decoded = _decode_keys(keys, KEY_TYPES[key_type])
-    return list(map(Record, decoded, values, repeat(producer), repeat(redelivered)))
+    return records
 
 
 def key_encoder(key_type: str, *, required: bool) -> Callable[[Key], bytes]:
@@ -144,18 +155,6 @@ def _composite(key: tuple[Any, ...]) -> bytes:
                 f"a key's part must be a str, an int, bytes or None, not {type(part).__name__}"
             )
     return b"".join(b"%d:%s" % (len(part), part) for part in parts)
-
-
-def _decode_keys(keys: list[bytes], key_type: str) -> Iterable[Key]:
-    if key_type == "string":
-        return map(bytes.decode, keys, repeat("utf-8"), repeat("surrogateescape"))
-    if width := _INTEGER_BYTES.get(key_type):
-        # Only a hash exchange holds keys to their width.
-        return [
-            int.from_bytes(key, "big", signed=True) if len(key) == width else key or None
-            for key in keys
-        ]
-    return keys
 
 
 def _copy(name: str, data: Any) -> bytes:

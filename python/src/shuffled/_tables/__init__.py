@@ -17,7 +17,8 @@ ArrowBatch: TypeAlias = Any
 
 def is_table(data: object) -> bool:
     """Report whether data is table-like, without importing anything."""
-    return hasattr(data, "__arrow_c_stream__") or is_frame_of("pandas", data)
+    is_column = hasattr(data, "dtype")  # a Series is an Arrow stream too
+    return is_frame_of("pandas", data) or (hasattr(data, "__arrow_c_stream__") and not is_column)
 
 
 def is_frame_of(library: str, data: object) -> bool:

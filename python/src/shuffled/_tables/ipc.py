@@ -62,4 +62,4 @@ def _trim(array: pa.Array, small: int) -> pa.Array:
     children = map(array.field, range(type_.num_fields)) if is_struct else [array.values]
     buffers = array.buffers()[: type_.num_buffers]
     trimmed = [_trim(child, small) for child in children]
-    return pa.Array.from_buffers(type_, len(array), buffers, children=trimmed)
+    return pa.Array.from_buffers(type_, len(array), buffers, array.null_count, children=trimmed)

@@ -15,7 +15,9 @@ class KeyColumns:
     """The columns that make the key, checked against a schema."""
 
     def __init__(self, schema: pa.Schema, key: Any, key_type: KeyType | None) -> None:
-        self.names: list[str] = list(key) if isinstance(key, list | tuple) else [key]
+        names = key if isinstance(key, list | tuple) else [key]
+        # pandas may label columns with numbers, which Arrow turns into text.
+        self.names = [str(name) if isinstance(name, int) else name for name in names]
         if not self.names:
             raise InvalidError("key is empty; it needs the name of at least one column")
         natural = [_key_type_of(schema, name) for name in self.names]

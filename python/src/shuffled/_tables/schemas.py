@@ -62,7 +62,19 @@ def conform(source: pa.Table | pa.RecordBatchReader, schema: pa.Schema) -> Itera
     """Check that source has the schema's columns, and return its tables, to be read lazily."""
     _check_columns(source.schema, schema)
     tables = [source] if isinstance(source, pa.Table) else map(pa.table, source)
-    return (table.select(schema.names).cast(schema) for table in tables)
+    return (pa.table([_cast(table, field) for field in schema], schema=schema) for table in tables)
+
+
+def _cast(table: pa.Table, field: pa.Field) -> pa.ChunkedArray:
+    column = table.column(field.name)
+    if pa.types.is_dictionary(column.type) and column.type.value_type == field.type:
+        return pa.chunked_array([chunk.dictionary_decode() for chunk in column.chunks], field.type)
+    try:
+        return column if column.type == field.type else column.cast(field.type)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise ConflictError(
+            f"column {field.name!r} does not fit the producer's type for it, {field.type}: {error}"
+        ) from error
 
 
 def _check_columns(given: pa.Schema, declared: pa.Schema) -> None:
@@ -86,6 +98,8 @@ def _plain(type_: pa.DataType) -> pa.DataType:
     if types.is_binary_view(type_):
         return pa.large_binary()
     if types.is_dictionary(type_):
+        if isinstance(type_.value_type, pa.BaseExtensionType):  # pyarrow cannot read these back
+            return type_.value_type
         return pa.dictionary(type_.index_type, _plain(type_.value_type), type_.ordered)
     if types.is_struct(type_):
         return pa.struct([field.with_type(_plain(field.type)) for field in type_])
