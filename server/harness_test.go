@@ -106,8 +106,7 @@ func newProxy(t testing.TB, target string) *faultproxy.Proxy {
 
 // crash is what kill -9 looks like through a proxy: no last word reaches anyone.
 func crash(p *faultproxy.Proxy, s *Server) {
-	p.SetTarget("")
-	p.CutAll()
+	sever(p)
 	s.Close()
 }
 

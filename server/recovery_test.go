@@ -262,7 +262,7 @@ func TestWhatCannotBeRecoveredNamesWhoAndWhy(t *testing.T) {
 		until(t, "the producer is connected", func() bool { return p.WaitingFor() == "consumer 0" })
 		p.Abort(errors.New("line 7 is bad"))
 		_, err := newConsumer(t, client.ConsumerConfig{}, s.Addr()).Next(j.ctx)
-		wantError(t, err, client.ErrProducerLost, "producer 0", "line 7 is bad")
+		wantError(t, err, client.ErrProducerLost, "producer 0", "line 7 is bad", "to start a new run", "--run")
 		j.consume(newConsumer(t, client.ConsumerConfig{}, s.Addr()))
 		j.produce(newProducer(t, config), 0, 3, 8) // the name is free for a rerun
 		j.wantClean(3)
