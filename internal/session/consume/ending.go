@@ -137,6 +137,8 @@ func (c *Consumer) AbortErr() error {
 func (c *Consumer) refused(now time.Time, s *Source, word *frame.Error) {
 	err := fmt.Errorf("daemon at %s: %w", s.Addr, word)
 	switch {
+	case word.Code == frame.CodeFinished && c.gate == nil: // all that came before that word was lost
+		c.Fail(now, frame.Errorf(frame.CodeAlreadyFinished, "an earlier consumer had read all the input of this one's index, and %s is over", c.title()))
 	case word.Code == frame.CodeFinished, word.Code == frame.CodeAlreadyFinished && c.hasRead && c.allEnded():
 		c.finishedAccordingTo(s)
 	case word.Code == frame.CodeCancelled, rules.FailsRun(word.Code) && !c.open():
@@ -156,7 +158,13 @@ func (c *Consumer) finishedAccordingTo(s *Source) {
 			}
 		}
 	}
-	if !slices.ContainsFunc(c.inputs, func(p *row) bool { return p.running() && p.source != s }) {
-		c.complete = true
+	if c.complete || slices.ContainsFunc(c.inputs, func(p *row) bool { return p.running() && p.source != s }) {
+		return
+	}
+	c.complete = true
+	for i, p := range c.inputs {
+		if p == nil { // the word about it was lost with a connection
+			c.tell(EventInherited, &row{seen: frame.Position{Index: c.firstInput + i, Ended: true}})
+		}
 	}
 }
