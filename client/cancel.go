@@ -30,8 +30,9 @@ type CancelConfig struct {
 // records. Without a run id, the exchange's name is then free for a new run.
 //
 // Each daemon is asked once. Cancel returns nil if all of them answered, and some had the
-// run or had seen it end. If none knew of it, the error is ErrInvalid, and names the runs
-// that the exchange does have.
+// run. One that does not answer is ErrUnavailable; the others have still been told. If none
+// had the run, the error is ErrAlreadyFinished from those that saw it end, in any way, and
+// ErrInvalid from the rest, which name the runs that the exchange does have.
 func Cancel(ctx context.Context, c CancelConfig) error {
 	hello, err := c.hello(time.Now(), c.Exchange, 0)
 	if err != nil {
@@ -54,8 +55,8 @@ func Cancel(ctx context.Context, c CancelConfig) error {
 	}
 	asking.Wait()
 	all := slices.Concat(answers...)
-	if slices.Contains(all, nil) { // a run need not use every daemon
-		all = slices.DeleteFunc(all, func(err error) bool { return errors.Is(err, ErrInvalid) })
+	if slices.Contains(all, nil) { // a run need not use every daemon, and its consumers pass the word on
+		all = slices.DeleteFunc(all, func(err error) bool { return errors.Is(err, ErrInvalid) || errors.Is(err, ErrAlreadyFinished) })
 	}
 	return errors.Join(all...)
 }
@@ -90,7 +91,7 @@ func (c CancelConfig) ask(ctx context.Context, name, addr string, hello wire.Hel
 		return fmt.Errorf("%w: the daemon at %s was not told: %w", ErrUnavailable, addr, cmp.Or(ctx.Err(), err))
 	case err != nil:
 		return fmt.Errorf("daemon at %s: %w", addr, err)
-	case word.Code == frame.CodeFinished || word.Code == frame.CodeAlreadyFinished:
+	case word.Code == frame.CodeFinished:
 		return nil
 	}
 	return fmt.Errorf("daemon at %s: %w", addr, session.StrictRefusal(word))

@@ -30,8 +30,8 @@ var (
 	ErrConsumerLost error = frame.CodeConsumerLost
 	// ErrCancelled means that the run was ended by [Cancel].
 	ErrCancelled error = frame.CodeCancelled
-	// ErrAlreadyFinished means that the run finished before this client came. It has
-	// neither sent nor received anything.
+	// ErrAlreadyFinished means that the run finished without this client. From [Cancel], it
+	// means that the run had ended, in any way.
 	ErrAlreadyFinished error = frame.CodeAlreadyFinished
 	// ErrUnsupported means that the daemon is too old for what was asked of it.
 	ErrUnsupported error = frame.CodeUnsupported

@@ -19,7 +19,7 @@ type cancelCmd struct {
 }
 
 func (*cancelCmd) Help() string {
-	return `Every client of the run fails, and its records are dropped. Without a run id, the name is then free for a new run. It exits 0 when every daemon has answered and the run is over, and 1 if none knows of the run.
+	return `Every client of the run fails, and its records are dropped. Without a run id, the name is then free for a new run. It exits 0 when every daemon has answered and some had the run. If there is no such run, or it has already ended, it says so and exits 1.
 
 Examples:
 
@@ -36,6 +36,6 @@ func (c *cancelCmd) Run(ctx context.Context, screen *console) error {
 	if err := client.Cancel(ctx, client.CancelConfig{Addrs: c.Addr, Exchange: c.Exchange, Options: options}); err != nil {
 		return explained(ctx, err)
 	}
-	screen.note("%s is over", rules.Title(c.Exchange, c.RunID))
+	screen.note("%s is cancelled", rules.Title(c.Exchange, c.RunID))
 	return nil
 }
