@@ -56,6 +56,9 @@ type Indexes struct {
 	Came  frame.Set // those that the daemon has heard of
 }
 
+// bytes is the most that Came takes. Without a declared count, any index can be in it.
+func (i Indexes) bytes() int { return max(i.Count/8, len(i.Came)) }
+
 // Endings remembers the last ending for each key. The zero value is ready.
 type Endings struct {
 	byKey map[Key]*list.Element
@@ -82,7 +85,7 @@ func (s *Endings) Add(key Key, e *Ending) {
 	}
 	h.Finished, h.Failed = newest(h.Finished), newest(h.Failed)
 	e.key = key
-	e.bytes = endingBytes + len(key.Name) + len(key.ID) + 8*(len(h.Finished)+len(h.Failed)) + (e.Producers.Count+e.Consumers.Count)/8
+	e.bytes = endingBytes + len(key.Name) + len(key.ID) + 8*(len(h.Finished)+len(h.Failed)) + e.Producers.bytes() + e.Consumers.bytes()
 	if e.Word != nil {
 		e.bytes += len(e.Word.Message)
 	}
