@@ -110,10 +110,14 @@ func (h *inheritance) note(e client.Event) {
 }
 
 func noteEvent(screen *console, e client.Event) {
-	switch e.Kind {
-	case client.EventProducerReplaced:
+	switch {
+	case e.Kind == client.EventProducerReplaced && e.Producer < 0:
+		screen.note("%s were replaced, and may repeat their records", e.Label)
+	case e.Kind == client.EventProducerLost && e.Producer < 0:
+		screen.note("%s left without finishing, so some of their records may be missing", e.Label)
+	case e.Kind == client.EventProducerReplaced:
 		screen.note("producer %d was replaced by %q, which may repeat its records", e.Producer, e.Label)
-	case client.EventProducerLost:
+	case e.Kind == client.EventProducerLost:
 		screen.note("producer %d (%q) left without finishing, so some of its records may be missing", e.Producer, e.Label)
 	}
 }

@@ -3,9 +3,13 @@ package main
 import (
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/shuffled-dev/shuffled/client"
 )
 
 func TestRecvOnBrokenPipeLeavesRecordsForTheNext(t *testing.T) {
@@ -132,4 +136,18 @@ func TestRecvReadsFromSeveralDaemons(t *testing.T) {
 	east.client("send -c 1 -p 2 -i 0", withText("a\n")).exits(0)
 	west.client("send -c 1 -p 2 -i 1", withText("b\n")).exits(0)
 	recv.exits(0).printed("a\nb\n")
+}
+
+func TestAnEventThatStandsForManyProducersNamesNoIndex(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "stderr")
+	file, err := os.Create(path)
+	mustDo(t, err)
+	defer file.Close()
+	for _, kind := range []client.EventKind{client.EventProducerLost, client.EventProducerReplaced} {
+		noteEvent(newConsole(file), client.Event{Kind: kind, Producer: -1, Label: "7 more producers"})
+	}
+	if text := readText(t, path); strings.Count(text, "shuffled: 7 more producers ") != 2 {
+		t.Errorf("got %q", text)
+	}
 }
