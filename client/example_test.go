@@ -2,6 +2,7 @@ package client_test
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -30,11 +31,14 @@ func Example() {
 	daemon := must(server.Start(server.Config{Listen: []string{"127.0.0.1:0"}}))
 	defer daemon.Close()
 
+	// A new run id for each launch keeps it apart from every other under the same name.
+	launch := client.Options{Run: rand.Text()}
+
 	var counts [2]chan map[string]int
 	for i := range counts {
 		counts[i] = make(chan map[string]int)
 		go func() {
-			c := must(client.NewConsumer(client.ConsumerConfig{Addrs: []string{daemon.Addr()}, Exchange: "words", Index: i}))
+			c := must(client.NewConsumer(client.ConsumerConfig{Addrs: []string{daemon.Addr()}, Exchange: "words", Index: i, Options: launch}))
 			defer c.Close()
 			seen := map[string]int{}
 			for r, err := range c.Records(ctx) {
@@ -45,7 +49,7 @@ func Example() {
 		}()
 	}
 
-	p := must(client.NewProducer(client.ProducerConfig{Addr: daemon.Addr(), Exchange: "words", Consumers: 2}))
+	p := must(client.NewProducer(client.ProducerConfig{Addr: daemon.Addr(), Exchange: "words", Consumers: 2, Options: launch}))
 	for word := range strings.FieldsSeq("to be or not to be") {
 		check(p.Send(ctx, []byte(word), nil))
 	}

@@ -15,9 +15,10 @@ import (
 func main() {
 	addr := flag.String("addr", "127.0.0.1:7337", "the daemon")
 	workers := flag.Int("workers", 2, "the number of workers")
+	run := flag.String("run", os.Getenv("SHUFFLED_RUN"), "this launch's run id, the same as the workers'; the default is $SHUFFLED_RUN")
 	flag.Parse()
 
-	p, err := client.NewProducer(client.ProducerConfig{Addr: *addr, Exchange: "words", Consumers: *workers})
+	p, err := client.NewProducer(client.ProducerConfig{Addr: *addr, Exchange: "words", Consumers: *workers, Options: client.Options{Run: *run}})
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -10,6 +10,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/rand"
 	"io"
 	"log"
 	"os"
@@ -43,12 +44,13 @@ func run(text []byte, out io.Writer) error {
 	}
 	defer daemon.Close()
 
+	launch := client.Options{Run: rand.Text()} // keeps this run apart from any other on the daemon
 	var sorted [workers][]string
 	group, ctx := errgroup.WithContext(context.Background())
-	group.Go(func() error { return produce(ctx, daemon.Addr(), text) })
+	group.Go(func() error { return produce(ctx, daemon.Addr(), launch, text) })
 	for i := range sorted {
 		group.Go(func() (err error) {
-			sorted[i], err = sortRange(ctx, daemon.Addr(), i)
+			sorted[i], err = sortRange(ctx, daemon.Addr(), launch, i)
 			return err
 		})
 	}
@@ -75,12 +77,12 @@ func byRange(lines [][]byte) func(key []byte, consumers int) int {
 	}
 }
 
-func produce(ctx context.Context, addr string, text []byte) (err error) {
+func produce(ctx context.Context, addr string, launch client.Options, text []byte) (err error) {
 	var lines [][]byte
 	for line := range bytes.Lines(text) {
 		lines = append(lines, bytes.TrimSuffix(line, []byte("\n")))
 	}
-	p, err := client.NewProducer(client.ProducerConfig{Addr: addr, Exchange: "sort", Consumers: workers, PartitionFunc: byRange(lines)})
+	p, err := client.NewProducer(client.ProducerConfig{Addr: addr, Exchange: "sort", Consumers: workers, PartitionFunc: byRange(lines), Options: launch})
 	if err != nil {
 		return err
 	}
@@ -93,8 +95,8 @@ func produce(ctx context.Context, addr string, text []byte) (err error) {
 	return p.Close(ctx)
 }
 
-func sortRange(ctx context.Context, addr string, index int) (lines []string, err error) {
-	c, err := client.NewConsumer(client.ConsumerConfig{Addrs: []string{addr}, Exchange: "sort", Index: index})
+func sortRange(ctx context.Context, addr string, launch client.Options, index int) (lines []string, err error) {
+	c, err := client.NewConsumer(client.ConsumerConfig{Addrs: []string{addr}, Exchange: "sort", Index: index, Options: launch})
 	if err != nil {
 		return nil, err
 	}

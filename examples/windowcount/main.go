@@ -11,6 +11,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"crypto/rand"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -52,15 +53,16 @@ func run(files []string, snapshots string, out io.Writer) error {
 		return err
 	}
 	defer daemon.Close()
+	launch := client.Options{Run: rand.Text()} // keeps this run apart from any other on the daemon
 	group, ctx := errgroup.WithContext(context.Background())
 	for i, file := range files {
-		config := client.ProducerConfig{Addr: daemon.Addr(), Exchange: "events", Index: i, Producers: len(files), Consumers: workers}
+		config := client.ProducerConfig{Addr: daemon.Addr(), Exchange: "events", Index: i, Producers: len(files), Consumers: workers, Options: launch}
 		group.Go(func() error { return produce(ctx, config, file) })
 	}
 	results := log.New(out, "", 0)
 	for i := range workers {
 		w := &worker{index: i, snapshots: snapshots, results: results, Open: map[int64]map[string]int{}}
-		group.Go(func() error { return w.run(ctx, daemon.Addr()) })
+		group.Go(func() error { return w.run(ctx, daemon.Addr(), launch) })
 	}
 	return group.Wait()
 }
@@ -109,8 +111,8 @@ type worker struct {
 	Printed int                      // events in closed windows
 }
 
-func (w *worker) run(ctx context.Context, addr string) error {
-	c, err := client.NewConsumer(client.ConsumerConfig{Addrs: []string{addr}, Exchange: "events", Index: w.index, OnEvent: w.onEvent})
+func (w *worker) run(ctx context.Context, addr string, launch client.Options) error {
+	c, err := client.NewConsumer(client.ConsumerConfig{Addrs: []string{addr}, Exchange: "events", Index: w.index, OnEvent: w.onEvent, Options: launch})
 	if err != nil {
 		return err
 	}
