@@ -130,14 +130,20 @@ func TestNothingIsAllocatedPerRecord(t *testing.T) {
 	wantIdle(t, s)
 }
 
-func TestBufferTimeoutStillDeliversALoneRecord(t *testing.T) {
-	s, j := newDaemon(t, Config{BufferTimeout: 5 * time.Millisecond}), newJob(t)
+// A slow machine can only make the record later, so the lower bound is safe to assert.
+func TestBufferTimeoutHoldsALoneRecordAndThenDeliversIt(t *testing.T) {
+	const hold = 50 * time.Millisecond
+	s, j := newDaemon(t, Config{BufferTimeout: hold}), newJob(t)
 	p := newProducer(t, client.ProducerConfig{Addr: s.Addr(), Consumers: 1, Schema: "a,b"})
 	c := newConsumer(t, client.ConsumerConfig{}, s.Addr())
 	for _, value := range []string{"first", ""} {
+		sent := time.Now()
 		ok(t, p.Send(j.ctx, nil, []byte(value)))
 		if r, err := c.Next(j.ctx); err != nil || !slices.Equal(r.Value, []byte(value)) {
 			t.Fatalf("got %+v, %v", r, err)
+		}
+		if took := time.Since(sent); took < hold {
+			t.Fatalf("the record came after %v, and should have been held for %v", took, hold)
 		}
 	}
 	if schema, err := c.Schema(j.ctx); schema != "a,b" {
