@@ -118,9 +118,10 @@ def test_call_in_the_middle_of_a_read_confirms_nothing(monkeypatch, producer, co
 
 def test_read_after_an_abandoned_read_is_an_error(producer, consumer):
     async def give_up_and_read_on():
-        with pytest.raises(asyncio.TimeoutError):
-            await asyncio.wait_for(asyncio.to_thread(c.next_batch), 0.05)
+        read = asyncio.get_running_loop().run_in_executor(None, c.next_batch)
         until(c._reading.locked)
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(read, 0.01)
         with pytest.raises(ClosedError, match="while another"):
             await asyncio.to_thread(c.next_batch)
 
