@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"encoding/binary"
 	"slices"
 	"sync/atomic"
@@ -82,25 +83,27 @@ func TestTheLaterConsumerWinsThoughItWasAwayWhenTheEarlierFirstCame(t *testing.T
 		for _, heldUp := range []bool{false, true} {
 			s, o := newDaemon(t, Config{}), launch()
 			gate := newProxy(t, "")
+			holding, release := context.WithCancel(t.Context())
+			var held atomic.Bool
 			if heldUp {
-				gate.OnLink((*faultproxy.Link).Stall)
-				gate.SetTarget(s.Addr())
+				gate.SetTarget(newRelay(t, s, dropping(func(faultproxy.Direction, wire.Frame) bool {
+					held.Store(true)
+					<-holding.Done()
+					return false
+				})))
 			}
 			o.Label = "earlier"
 			earlier := startReaderBehind(t, client.ConsumerConfig{Options: o}, gate)
-			until(t, "it has tried to connect", func() bool { return !heldUp || len(gate.Links()) > 0 })
+			until(t, "its Hello is on the way", func() bool { return held.Load() == heldUp })
 			o.Label = "later"
 			later := startReader(t, client.ConsumerConfig{Options: o}, s)
 			p := startSender(t, s, o, 0, 1, "1").flush()
 			sever(later.proxies[0])
 			consumerIs(t, s, "away")
 
-			gate.OnLink(nil)
+			release()
 			gate.SetTarget(s.Addr())
 			until(t, "the earlier one is let in or refused", func() bool {
-				for _, l := range gate.Links() {
-					l.Resume()
-				}
 				select {
 				case <-earlier.done:
 					return true
