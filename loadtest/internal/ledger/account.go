@@ -17,7 +17,6 @@ type Account struct {
 	index   int
 	owners  []uint16 // and the sample: the config's, at hand
 	sample  Sample
-	plain   *workload.Plain // nil unless a record can be checked by its key, stamp and length
 	inputs  []input
 	streak  streak
 	events  events
@@ -41,9 +40,6 @@ type input struct {
 
 func newAccount(c *Config, index int, books []book) *Account {
 	a := &Account{config: c, index: index, owners: c.Owners, sample: c.Sample, inputs: make([]input, len(books))}
-	if !c.VerifyAll {
-		a.plain = c.Streams[0].Plain()
-	}
 	first, end := c.Routing.Inputs(index)
 	for p := range a.inputs {
 		wired := first <= p && p < end && (index == 0 || c.Routing.Partitioner != selector.Global)

@@ -12,11 +12,14 @@ const pageRecords = 1 << 15
 type page [pageRecords / 64]uint64
 
 // mark sets seq's bit, and reports whether it was clear.
-func (p *page) mark(seq uint64) bool {
-	word, bit := &p[seq%pageRecords/64], uint64(1)<<(seq%64)
-	old := *word
-	*word = old | bit
-	return old&bit == 0
+func (p *page) mark(seq uint64) bool { return p.markAll(seq, 1<<(seq%64)) == 0 }
+
+// markAll sets bits in the word that has seq's, and returns those that were set before.
+func (p *page) markAll(seq, set uint64) (again uint64) {
+	word := &p[seq%pageRecords/64]
+	again = *word & set
+	*word |= set
+	return again
 }
 
 var fullPage = func() (p page) {

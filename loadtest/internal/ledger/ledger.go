@@ -68,7 +68,7 @@ type Config struct {
 	Routing selector.Config
 	// Owners is what [Owners] returns for the routing and the workload.
 	Owners []uint16
-	// Streams holds each producer's records, all from one workload.
+	// Streams holds each producer's records.
 	Streams []workload.Stream
 	// WatermarkEvery, if not 0, says that a producer follows each that many records with
 	// a watermark: the last one's sequence number.

@@ -173,10 +173,10 @@ func TestDuplicateInAStreakCountsNeitherAsARecordNorAsBytes(t *testing.T) {
 }
 
 func TestArrivedIsNeverFarBehind(t *testing.T) {
-	r := newRig(t, "16", 4000, Config{Sample: 20})
+	r := newRig(t, "16", 3*spanRecords, Config{Sample: 20})
 	for i := range r.got[0] {
 		r.Accounts[0].Enter(&r.got[0][i])
-		if arrived := int(r.Accounts[0].Arrived()); arrived < i-streakRecords {
+		if arrived := int(r.Accounts[0].Arrived()); arrived < i-spanRecords {
 			t.Fatalf("%d have arrived of %d", arrived, i+1)
 		}
 	}
