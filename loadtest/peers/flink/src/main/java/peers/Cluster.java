@@ -21,6 +21,9 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 final class Cluster {
   private static final String LOOPBACK = "127.0.0.1";
 
+  /** For each TaskManager. A task's pool takes at most 16, so this is twice what is used. */
+  private static final int SEGMENTS = 128;
+
   // Flink cannot pin a task to a TaskManager. Each side therefore asks for much of a resource that
   // only its own TaskManager declares enough of. The amounts are bookkeeping and limit nothing.
   private static final SlotSharingGroup PRODUCERS =
@@ -76,8 +79,8 @@ final class Cluster {
     MemorySize segment = MemorySize.parse(Workload.PACED ? "32kb" : "256kb");
     config.set(TaskManagerOptions.NUM_TASK_SLOTS, Workload.TASKS);
     config.set(TaskManagerOptions.MEMORY_SEGMENT_SIZE, segment);
-    config.set(TaskManagerOptions.NETWORK_MEMORY_MIN, segment.multiply(512));
-    config.set(TaskManagerOptions.NETWORK_MEMORY_MAX, segment.multiply(512));
+    config.set(TaskManagerOptions.NETWORK_MEMORY_MIN, segment.multiply(SEGMENTS));
+    config.set(TaskManagerOptions.NETWORK_MEMORY_MAX, segment.multiply(SEGMENTS));
     return config;
   }
 
