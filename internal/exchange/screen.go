@@ -34,6 +34,7 @@ const (
 type screening struct {
 	lifetimes                 history.Lifetimes
 	challengedAt              time.Time // when a later producer last contradicted the leftovers
+	contradicted              time.Time // when the client that it contradicted started
 	strangerSince, strangerAt time.Time // since when consumers that nobody vouches for have kept asking, and when last
 	hadConsumer               bool      // one has come, even if it was told to wait
 	inherited                 bool      // one has taken leftovers over
@@ -94,7 +95,10 @@ func (r *run) screen(now time.Time, c *client, hello wire.Hello) *frame.Error {
 
 // screenStranger is for a consumer that nobody vouches for.
 func (r *run) screenStranger(now time.Time, c *client, hello wire.Hello, left leftovers) *frame.Error {
-	challenged := left.contradicted || now.Sub(r.challengedAt) < history.Doubt
+	if left.contradicted.IsZero() && now.Sub(r.challengedAt) < history.Doubt {
+		left.contradicted = r.contradicted
+	}
+	challenged := !left.contradicted.IsZero()
 	if now.Sub(r.strangerAt) > history.Doubt {
 		r.strangerSince = now
 	}
@@ -104,7 +108,7 @@ func (r *run) screenStranger(now time.Time, c *client, hello wire.Hello, left le
 	case challenged && (waited || !left.connected):
 		word := frame.Errorf(frame.CodeFenced, "a new run of %s has taken the name, while no client of this one could be heard", r)
 		r.drop(func(o *client) *frame.Error {
-			if r.lifetimes.Gap(o.born, c.born) && !r.lifetimes.Gap(left.newest, o.born) {
+			if r.lifetimes.Gap(o.born, c.born) && !r.lifetimes.Gap(left.contradicted, o.born) {
 				return word
 			}
 			return errRestart
@@ -170,12 +174,12 @@ func (r *run) notFresh(why string) *frame.Error {
 
 // leftovers describes what a run holds from before the last gap that precedes a newcomer.
 type leftovers struct {
-	since, newest time.Time // when the first and the last of their owners started; zero if there are none
-	concern       bool      // some of them are for the newcomer's channel
-	connected     bool      // a link from that time is still open
-	vouched       bool      // the newcomer has met one of their producers
-	contradicted  bool      // it has met another on the index of one
-	outlived      bool      // a run of the name has ended since one of them started
+	since        time.Time // when the first of their owners started; zero if there are none
+	concern      bool      // some of them are for the newcomer's channel
+	connected    bool      // a link from that time is still open
+	vouched      bool      // the newcomer has met one of their producers
+	contradicted time.Time // it has met another on the index of one that started then; or zero
+	outlived     bool      // a run of the name has ended since one of them started
 }
 
 func (r *run) leftovers(c *client, hello wire.Hello) (left leftovers) {
@@ -187,12 +191,11 @@ func (r *run) leftovers(c *client, hello wire.Hello) (left leftovers) {
 		if left.since.IsZero() || born.Before(left.since) {
 			left.since = born
 		}
-		if born.After(left.newest) {
-			left.newest = born
-		}
 		other, ok := met[id.Index]
 		left.vouched = left.vouched || other == id.Incarnation
-		left.contradicted = left.contradicted || ok && other != id.Incarnation
+		if ok && other != id.Incarnation {
+			left.contradicted = born
+		}
 		left.outlived = left.outlived || id.Started <= hello.History.EndedAt
 	}
 	for _, p := range r.producers {
@@ -275,6 +278,6 @@ func (r *run) screenConflict(now time.Time, c *client, hello wire.Hello, since t
 	if !r.lifetimes.Gap(since, c.born) || !r.hadConsumer && hello.Age >= history.Doubt {
 		return refusal
 	}
-	r.challengedAt = now
+	r.challengedAt, r.contradicted = now, since
 	return frame.Retryf(frame.CodeWait, "earlier clients have left their progress here, and this producer is waiting for a consumer to show whether this is a new run (%s)", refusal.Message)
 }

@@ -99,7 +99,7 @@ func reruns(w *world) (excused bool) {
 		w.play()
 		// Without a run id, what is left of a job whose end no daemon knows may pass for this one.
 		undecidable := !withIDs && slices.ContainsFunc(earlier, func(e *job) bool { return !e.endIsKnown(w, nil) || e.hadLateClients() })
-		undecidable = undecidable || (!withIDs && i > 0 || j.fresh && w.daemonLost) && j.wasToldToUseAnID()
+		undecidable = undecidable || (!withIDs && i > 0 || j.fresh && len(w.faults) > 0) && j.wasToldToUseAnID()
 		excused = j.judge(w, undecidable) && !j.doomed || excused
 		w.endClients()
 		w.wait(pick(w, 0, 0, 0, 50*time.Millisecond, time.Second, 11*time.Second))
