@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/shuffled-dev/shuffled/client"
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/testkit/faultproxy"
 )
 
 func TestADaemonMayLeaveAndAnotherBeUnreachable(t *testing.T) {
@@ -19,7 +21,12 @@ func TestADaemonMayLeaveAndAnotherBeUnreachable(t *testing.T) {
 	l := &tally{}
 	stopFirst := readUntilStopped(j, l, newConsumer(t, client.ConsumerConfig{}, addrs...))
 	p := newProducer(t, config)
-	ok(t, errors.Join(sendNumbered(j.ctx, p, 0, 1000, 100), p.Close(j.ctx), early.Shutdown(j.ctx)))
+	ok(t, errors.Join(sendNumbered(j.ctx, p, 0, 1000, 100), p.Close(j.ctx)))
+	var redialled atomic.Bool
+	proxy.SetTarget(addrs[0])
+	proxy.OnLink(func(*faultproxy.Link) { redialled.Store(true) })
+	ok(t, early.Shutdown(j.ctx))
+	until(t, "the consumer has heard all that the daemon had to say", redialled.Load)
 
 	// The consumer is replaced too. Only the other daemon can tell its successor.
 	config.Addr, config.Index = late.Addr(), 1
