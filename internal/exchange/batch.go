@@ -102,7 +102,7 @@ func (p *producer) count(b frame.Batch) {
 		return
 	}
 	r, records, bytes := p.run, uint64(b.Count), uint64(len(b.Body))
-	p.routed, p.records, p.bytes = b.Seq+1, p.records+records, p.bytes+bytes
+	p.routed, p.records = b.Seq+1, p.records+records
 	r.records, r.bytes = r.records+records, r.bytes+bytes
 	r.hub.totals.Records += records
 }

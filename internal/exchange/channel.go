@@ -110,13 +110,8 @@ func (c *channel) addReport(now time.Time, position frame.Position) {
 		c.reportedSince = c.holder.born
 	}
 	c.ends.AddReport(position)
-	c.checkComplete()
-}
-
-// checkComplete has the run looked at if this channel may have been the last to finish.
-func (c *channel) checkComplete() {
-	if c.ends.Complete() {
-		c.run.changed()
+	if c.ends.Complete() { // it may have been the last channel to finish
+		r.changed()
 	}
 }
 

@@ -139,7 +139,7 @@ func (r *run) dismissAll(now time.Time) {
 			}
 			dismiss(&m.client, word, &e.Consumers, &consumers)
 		}
-		if r.state == failed && c.candidate.id.Incarnation != 0 && e.Word != nil {
+		if c.candidate.id.Incarnation != 0 && e.Word != nil {
 			h.lastWords.Add(c.candidate.id.Incarnation, e.Word)
 		}
 		for _, report := range c.ends.Reports() {

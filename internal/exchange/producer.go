@@ -42,7 +42,7 @@ type producer struct {
 	recalledAt time.Time // the start of the last demand for which it gave back its loan
 
 	blockedSince, blockedAt time.Time
-	records, bytes          uint64
+	records                 uint64
 }
 
 // told is what the producer has been told on its present connection.
@@ -187,7 +187,6 @@ func (p *producer) confirm(c *channel, position frame.Position) {
 		if !p.superseded {
 			c.ends.Set(p.id.Index, true)
 		}
-		c.checkComplete()
 	}
 }
 
@@ -212,9 +211,6 @@ func (p *producer) freed(bytes int) {
 // acknowledge lets go of the consumers whose confirmation of End the producer has
 // seen, and of the producer once that is all of them.
 func (p *producer) acknowledge(now time.Time, consumers frame.Set) {
-	if len(consumers) == 0 {
-		return
-	}
 	for _, c := range p.outputs() {
 		if consumers.Has(c.index) && p.receipts.Acknowledge(c.index) {
 			p.introduce(c, false)

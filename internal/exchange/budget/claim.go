@@ -62,10 +62,8 @@ func (s Shape) bytes(pinned int) (required, charged int) {
 		return 0, pinned
 	}
 	d := s.Declaration
-	if d.Consumers > 0 {
-		exclusive, largest := rules.ProducerCredit(d)
-		required = s.SlackBytes + s.Producers*exclusive + s.DepartedBytes + largest - exclusive
-	}
+	exclusive, largest := rules.ProducerCredit(d)
+	required = s.SlackBytes + s.Producers*exclusive + s.DepartedBytes + largest - exclusive
 	charged = runBytes + len(d.Schema) + s.Producers*(LinkBytes+CarryBytes) + s.Departed*departedBytes +
 		s.Channels*(LinkBytes+len(d.Schema)) + s.Cursors()*CursorBytes
 	return required, charged + max(pinned, (s.Producers+s.Channels)*s.LayerBytesEach+s.LayerBytes)
