@@ -72,3 +72,24 @@ func TestFullBatchesDoNotShortenABufferTimeout(t *testing.T) {
 	h.Extend(start, frame.MaxBatchBytes, 80, time.Second)
 	check.Equal(t, h.Expire(start), time.Second)
 }
+
+func TestAWindowIsTwiceWhatTheFastestRoundTripCarries(t *testing.T) {
+	const batch, least, buffer, roundTrip = 1000, windowBatches * 1000, 1_000_000, 50 * time.Millisecond
+	w, now := NewWindow(batch, buffer), start
+	flow := func(bytes int, took time.Duration) int { // for long enough to be measured
+		for range 4 {
+			now = now.Add(took)
+			w.Confirmed(now, bytes, took)
+		}
+		return w.Bytes()
+	}
+	check.Equal(t, w.Bytes(), least)
+	check.Equal(t, flow(100_000, roundTrip), 200_000)
+	check.Equal(t, flow(100_000, 2*roundTrip), 100_000) // the rest of that time is a queue
+	check.Equal(t, flow(1, roundTrip), least)
+	check.Equal(t, flow(buffer, roundTrip), buffer)
+	w.Reconnected()
+	check.Equal(t, flow(100_000, 2*roundTrip), 200_000)
+	small := NewWindow(batch, batch)
+	check.Equal(t, small.Bytes(), batch)
+}

@@ -7,6 +7,7 @@ import (
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
 	"github.com/shuffled-dev/shuffled/internal/testkit/check"
+	"github.com/shuffled-dev/shuffled/internal/testkit/transcript"
 )
 
 func TestABadHelloIsRefused(t *testing.T) {
@@ -185,4 +186,28 @@ func TestRunsOfOneNameAreSeparateAndHearOfEachOther(t *testing.T) {
 	d.peers[4].cut()
 	second.leave(frame.CodeProducerLost)
 	third.hears("notice ")
+}
+
+func TestAProducerThatFinishedThroughAnEarlierDaemonIsNotReplaced(t *testing.T) {
+	d := newDaemon(t, 2, 1)
+	d.producer(0, replaying(0, 1), func(p *peer) { p.Finished = transcript.Set(0) }).hearsLast("close finished*")
+	d.pass(tick)
+	d.producer(0, replacing).hears("close conflict: * has sent all its records*")
+}
+
+func TestTheFirstCSVHeaderBecomesTheSchemaOfARunThatHadNone(t *testing.T) {
+	d := newDaemon(t, 3, 1)
+	d.shape.CSVHeader = true
+	empty, c := d.pair()
+	before := d.free()
+	d.shape.Schema = "a,b"
+	d.producer(1).send(0, "1,2")
+	c.hears("declaration", "producer #3", "#3/0:1,2")
+	check.Equal(t, d.free() < before, true)
+	d.shape.Schema = "c"
+	d.producer(2).hears(`close conflict: * "a,b" according to producer 1*`)
+	empty.send(0, "1,2")
+	empty.hears("close invalid: * declared an empty CSV header*")
+	empty.connect().end()
+	c.hears("#1/0:End")
 }

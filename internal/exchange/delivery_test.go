@@ -6,6 +6,7 @@ import (
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/testkit/check"
+	"github.com/shuffled-dev/shuffled/memseg"
 	"github.com/shuffled-dev/shuffled/selector"
 )
 
@@ -262,6 +263,7 @@ func TestAProducersMistakeEndsItsLinkAndLeavesNoTrace(t *testing.T) {
 		"invalid: record 0 names channel 1*":                    func(p *peer) { p.send(1, "a") },
 		"too large: no batch can cost 9000000 bytes*":           func(p *peer) { p.say(frame.TypeBacklog, 9e6, 9e6) },
 		"too large: batch 0 has a body of 200011 *200010":       func(p *peer) { p.write(p.batch(frame.KindRecords, 1, make([]byte, maxRecord+11))) },
+		"credit overrun: a batch costs 400308 *":                func(p *peer) { p.write(p.batch(frame.KindRecords, 1, make([]byte, maxRecord+10))) },
 		"credit overrun: a batch costs 200300 *":                func(p *peer) { p.send(0, text(100_000)) },
 		"credit overrun: the producer handed back 70000 bytes*": func(p *peer) { p.say(frame.TypeRelease, 70_000) },
 	} {
@@ -346,4 +348,39 @@ func TestFullBatchesForManyConsumersAreHeldAndATrickleIsNot(t *testing.T) {
 	c.hears()
 	d.pass(d.again)
 	c.hears("#1/1:<50000>")
+}
+
+func TestAnEndNeedsNoEventsFeature(t *testing.T) {
+	d := newDaemon(t, 1, 1)
+	d.finish(d.producer(0, eventless), d.consumer(0, eventless))
+}
+
+func TestABacklogThatJustFillsAFrameAndASegmentIsSent(t *testing.T) {
+	p, c := newDaemon(t, 1, 1).pair()
+	for range 2 {
+		p.send(0, text(memseg.SegmentBytes-frame.RunHeaderBytes-4))
+		c.hears("#1/*")
+		c.confirm(p.at(p.next))
+	}
+}
+
+func TestASentFragmentIsFreedThoughTheNextIsAnnounced(t *testing.T) {
+	d := newDaemon(t, 1, 1)
+	p, c := d.pair(stingy)
+	c.say(frame.TypeCredit, 27)
+	p.send(0, "a")
+	p.send(0, "b")
+	c.hears("#1/0:a", "backlog 27 27")
+	c.confirm(p.at(1))
+	check.Equal(t, d.status().Consumers[0].ConfirmedRecords, 1)
+}
+
+func TestAProducerIsForgottenAsSoonAsItsLastFragmentIsWritten(t *testing.T) {
+	p, c := newDaemon(t, 0, 1).pair()
+	c.setRoom(1)
+	p.send(0, "a")
+	p.leave(frame.CodeProducerLost)
+	c.confirm(p.at(1))
+	c.setRoom(1000)
+	c.hears("#1/0:a", "producer #1 next=1 gone")
 }

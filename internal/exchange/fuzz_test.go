@@ -162,7 +162,7 @@ func FuzzConnections(f *testing.F) {
 				l.Released()
 			}
 		}
-		if stats := pool.Stats(); stats.Free() != stats.Total || stats.InUse != 0 || len(hub.runs) != 0 {
+		if stats := pool.Stats(); stats.Free() != stats.Total || stats.InUse != 0 || len(hub.runs)+len(hub.byName) != 0 {
 			t.Fatalf("with every client gone, %d runs hold %+v", len(hub.runs), stats)
 		}
 	})

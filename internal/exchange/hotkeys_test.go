@@ -1,13 +1,16 @@
 package exchange
 
 import (
+	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/testkit/check"
 	"github.com/shuffled-dev/shuffled/memseg"
 	"github.com/shuffled-dev/shuffled/selector"
 )
@@ -94,5 +97,51 @@ func TestLongAndBinaryHotKeysAreToldApart(t *testing.T) {
 	}
 	if len(shown) != len(keys) {
 		t.Errorf("got %v, want %d keys", shown, len(keys))
+	}
+}
+
+// tally samples one batch with each key in turn, at so many seconds.
+func (h *hotKeys) tally(seconds int64, keys ...string) {
+	for _, key := range keys {
+		body := frame.AppendRecord(nil, []byte(key), nil)
+		h.sample(time.Unix(seconds, 0), body, []memseg.Piece{{End: uint32(len(body))}}, 0)
+	}
+}
+
+func (h *hotKeys) shown(seconds int64, t selector.KeyType) string {
+	return fmt.Sprint(h.top(time.Unix(seconds, 0), selector.Config{KeyType: t}))
+}
+
+func TestHotKeysCoverThisPeriodAndTheLastHottestFirst(t *testing.T) {
+	var h hotKeys
+	h.tally(0, slices.Repeat([]string{"early"}, 5)...)
+	h.tally(5, slices.Repeat([]string{"late", "late", ""}, 5)...)
+	check.Equal(t, h.shown(9, selector.Bytes), "[{late 0.5 0} {early 0.25 0}]")
+	check.Prints(t, h.shown(10, selector.Bytes), "[{late 0.66* 0}]")
+	check.Equal(t, h.shown(20, selector.Bytes), "[]")
+}
+
+func TestAHotKeyIsNotCreditedWithTheKeysThatItDisplaced(t *testing.T) {
+	var h hotKeys
+	for n := range 90 {
+		h.tally(0, strconv.Itoa(n))
+	}
+	h.tally(0, slices.Repeat([]string{"whale"}, 10)...)
+	check.Equal(t, h.shown(0, selector.Bytes), "[{whale 0.1 0}]")
+}
+
+func TestAHotKeyIsShownAsItsType(t *testing.T) {
+	full := strings.Repeat("k", hotKeyBytes)
+	for _, tt := range []struct {
+		keyType   selector.KeyType
+		key, want string
+	}{
+		{selector.Int32, "\xff\xff\xff\xfe", "-2"}, {selector.Int64, "\x00\x00\x00\x00\x00\x00\x01\x00", "256"},
+		{selector.String, "four", "four"}, {selector.String, "eight...", "eight..."}, {selector.String, full, full},
+		{selector.Bytes, full[:59] + "\xff" + full, "0x6b*"},
+	} {
+		var h hotKeys
+		h.tally(0, slices.Repeat([]string{tt.key}, 5)...)
+		check.Prints(t, h.shown(0, tt.keyType), "[{"+tt.want+" 1 0}]")
 	}
 }

@@ -87,6 +87,7 @@ func TestABatchMaySpendAllTheCredit(t *testing.T) {
 		batch := p.batch(frame.KindRecords, 1, p.records(0, text(frame.MaxBatchBytes-6)))
 		check.Equal(t, p.credit, 0)
 		p.write(batch[:split])
+		check.Equal(t, p.d.status().UsedBytes, 0) // it is gathered outside the segments
 		p.write(batch[split:])
 		c.hears("#1/0:<*>")
 	}

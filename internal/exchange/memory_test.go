@@ -283,3 +283,13 @@ func TestAProducerIsRecalledOnceForEachDemand(t *testing.T) {
 	d.pass(tick)
 	p.isIn()
 }
+
+func TestARunWithNoLoansIsNotDisturbedByARecall(t *testing.T) {
+	d := newDaemon(t, 1, 1)
+	bystander := d.producer(0)
+	bystander.ask(text(maxRecord))
+	d.name, d.FloatingBuffers = "second", 8
+	d.producer(0).borrow()
+	d.demand()
+	bystander.isIn()
+}

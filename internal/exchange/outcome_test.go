@@ -157,8 +157,8 @@ func TestAProducerLostFromAnOpenExchangeDoesNotFailIt(t *testing.T) {
 	p.connect().hears("close producer lost*")
 	c.confirm(p.at(1))
 	c.hears("producer #3", "#3/0:a", "producer #3 next=1 gone")
-	c.confirm(p.atEnd())
-	c.connect().hearsLast("declaration", "producer #1")
+	c.confirm(p.at(9)) // nothing is known of it now
+	c.isIn().connect().hearsLast("declaration", "producer #1")
 }
 
 func TestAnOpenExchangeGoesWithItsLastClient(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/exchange/history"
 	"github.com/shuffled-dev/shuffled/internal/testkit/check"
 	"github.com/shuffled-dev/shuffled/internal/wire"
+	"github.com/shuffled-dev/shuffled/selector"
 )
 
 // These tests are of runs without an id.
@@ -264,9 +265,10 @@ func TestARivalWaitsLongOnlyWhereAConsumerHasBeen(t *testing.T) {
 }
 
 func TestAStrangerThatHasMetARivalDropsTheLeftovers(t *testing.T) {
-	d, _, old := withReport(t)
+	d, far, old := withReport(t)
 	d.consumer(0, having(d.elsewhere(0))).hears("welcome")
 	old.connect().hears("close fenced: a new run*")
+	far.connect().isIn()
 }
 
 func TestLeftoversWithAnOpenLinkAreGivenTimeToAnswer(t *testing.T) {
@@ -315,7 +317,7 @@ func TestARunThatEndedAtAnotherDaemonEndsHere(t *testing.T) {
 		named, others string
 		remembered    string
 	}{
-		{wire.History{EndedAt: 1000e9, Finished: []uint64{1}}, "close finished*", "close already finished*", "{1000000000000 [2 1] []}"},
+		{wire.History{EndedAt: 1000e9, Finished: []uint64{1}, Failed: []uint64{78}}, "close finished*", "close already finished*", "{1000000000000 [2 1] []}"},
 		{wire.History{EndedAt: 1000e9, Failed: []uint64{1}}, "close producer lost: * at another daemon", "close producer lost*", "{1000000000000 [] [2 1]}"},
 	} {
 		d := newDaemonWithoutID(t, 3, 2)
@@ -376,6 +378,7 @@ func TestALateClientOfAFailedRunIsToldAndARerunIsNot(t *testing.T) {
 	late.connect().hears("close producer lost*")
 	d.producer(0).isIn()
 	d.producer(2).isIn()
+	d.producer(1, aged(5*time.Second)).hears("close producer lost: * its reason")
 }
 
 func TestCancelFreesTheNameOfAFailedRun(t *testing.T) {
@@ -383,4 +386,59 @@ func TestCancelFreesTheNameOfAFailedRun(t *testing.T) {
 	d.producer(0).leave(frame.CodeProducerLost)
 	d.cancel().hears("close already finished*")
 	d.producer(1).isIn()
+}
+
+func TestOnlyTheClientsOfTheLeftoversTimeAreFencedWithThem(t *testing.T) {
+	d := newDaemonWithoutID(t, 1, 3)
+	p, complete := d.pair()
+	p.end()
+	complete.confirm(p.atEnd())
+	p.cut()
+	complete.cut()
+	d.pass(time.Second)
+	between := d.consumer(1, released).isIn()
+	between.cut()
+	d.pass(time.Second)
+	d.consumer(2, having(d.elsewhere(0))).hears("welcome")
+	complete.connect().hears("close fenced*")
+	between.connect().isIn()
+}
+
+func TestAProducerThatIsAwayIsNotAtWork(t *testing.T) {
+	d, _ := withLeftovers(t)
+	d.producer(1).cut()
+	check.Equal(t, d.consumer(0).keepsTrying(5*time.Second), 5*time.Second)
+}
+
+func TestATakeoverCoversTheLeftoversOfEveryEarlierTime(t *testing.T) {
+	d := newDaemonWithoutID(t, 3, 2)
+	for i := range 2 {
+		d.producer(i).cut()
+		d.pass(time.Second)
+	}
+	d.producer(2)
+	d.consumer(0).keepsTrying(time.Minute)
+	d.consumer(1, aged(time.Second)).isIn()
+}
+
+func TestAFreshStrangerIsNotRefusedForAnotherChannelsLeftovers(t *testing.T) {
+	d := newDaemonWithoutID(t, 2, 2)
+	d.shape.Partitioner = uint8(selector.Forward)
+	d.producer(0).cut()
+	d.pass(time.Second)
+	c := d.consumer(1, fresh)
+	d.pass(time.Second)
+	d.producer(1, aged(time.Second))
+	c.keepsTrying(time.Minute)
+	c.isIn()
+}
+
+func TestAProducerThatSeveralConsumersReportedIsRememberedOnce(t *testing.T) {
+	d := newDaemonWithoutID(t, 1, 2)
+	far := d.elsewhere(0)
+	for i := range 2 {
+		d.consumer(i).confirm(far.atEnd())
+	}
+	d.cancel()
+	check.Prints(t, d.consumer(0).history.Failed, "[2 3 1]")
 }

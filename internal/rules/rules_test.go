@@ -103,3 +103,19 @@ func TestCreditCoversEveryBatchThatMayBeSent(t *testing.T) {
 	check.Equal(t, LargestFrame(declaration), frame.RunHeaderBytes+body)
 	check.Equal(t, LargestFrame(frame.Declaration{MaxRecordBytes: 1}) <= ConsumerCredit, true)
 }
+
+func TestCSVHeadersAgreeWhenTheyNameTheSameColumnsOrOneIsEmpty(t *testing.T) {
+	header := func(s string) frame.Declaration { return frame.Declaration{Schema: s, CSVHeader: true} }
+	opaque := func(s string) frame.Declaration { return frame.Declaration{Schema: s} }
+	for _, tt := range []struct {
+		held, d           frame.Declaration
+		agrees, completes bool
+	}{
+		{header("a,b"), header("A,B"), true, false}, {header("a,b"), header("a,c"), false, false},
+		{header("a,b"), opaque("a,b"), true, false}, {header("a,b"), opaque("A,B"), false, false}, {opaque("a,b"), header("A,B"), false, false},
+		{header(""), header("a"), true, true}, {header("a"), header(""), true, false}, {header(""), header(""), true, false},
+		{opaque(""), header("a"), false, false},
+	} {
+		check.Equal(t, [2]bool{Conflict("x", tt.held, "A", tt.d, "B") == nil, Completes(tt.d, tt.held)}, [2]bool{tt.agrees, tt.completes})
+	}
+}
