@@ -150,6 +150,7 @@ func (l *Link) write(now time.Time) {
 }
 
 func (l *Link) tick(now time.Time) {
+	l.carry.tick(l.run.claim)
 	switch silent := now.Sub(l.heardAt); {
 	case silent > l.timeout:
 		l.fail(now, frame.Retryf(frame.CodeTimeout, "the daemon heard nothing from the client for %v", silent.Round(time.Millisecond)))
@@ -211,6 +212,7 @@ func (l *Link) detach(now time.Time) {
 	}
 	l.peer, l.queued, l.head, l.headSent, l.body, l.reader = nil, nil, nil, 0, 0, wire.Reader{}
 	l.carry.free(r.claim)
+	l.carry.dropSpare(r.claim)
 	r.attached--
 	c := p.identity()
 	c.link, c.awaySince, r.quietSince = nil, now, now

@@ -2,6 +2,7 @@ package exchange
 
 import (
 	"errors"
+	"math/bits"
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
@@ -19,6 +20,43 @@ const maxControlBytes = 4<<10 + 64
 type carry struct {
 	pooled  *buffers.Buffer
 	scratch []byte // for a large batch
+
+	// Mapping scratch space costs more than copying into it. So while there is memory to spare,
+	// a link that brings large batches keeps a buffer for them from one tick to the next.
+	spare     []byte
+	spareUsed bool // since the last tick
+	inSpare   bool // a frame is being gathered there
+}
+
+const maxSpareBytes = 1 << 20
+
+// takeSpare returns n bytes of the spare buffer, or nil.
+func (c *carry) takeSpare(claim *budget.Claim, n int) []byte {
+	if size := 1 << bits.Len(uint(n-1)); n > len(c.spare) && size <= maxSpareBytes {
+		if c.dropSpare(claim); claim.Limit() > 0 && claim.Pin(size) {
+			c.spare = make([]byte, size)
+		}
+	}
+	if n > len(c.spare) {
+		return nil
+	}
+	c.spareUsed, c.inSpare = true, true
+	return c.spare[:n]
+}
+
+// tick gives up a spare buffer that is idle, or whose memory is wanted.
+func (c *carry) tick(claim *budget.Claim) {
+	if !c.inSpare && (!c.spareUsed || claim.Limit() == 0) {
+		c.dropSpare(claim)
+	}
+	c.spareUsed = false
+}
+
+func (c *carry) dropSpare(claim *budget.Claim) {
+	if c.spare != nil {
+		claim.Unpin(len(c.spare))
+		c.spare = nil
+	}
 }
 
 func (c *carry) free(claim *budget.Claim) {
@@ -27,7 +65,7 @@ func (c *carry) free(claim *budget.Claim) {
 	} else if c.scratch != nil {
 		claim.FreeScratch(c.scratch)
 	}
-	*c = carry{}
+	c.pooled, c.scratch, c.inSpare = nil, nil, false
 }
 
 // Receive consumes bytes from the connection. It keeps no reference to them.
@@ -70,6 +108,9 @@ func (l *Link) space(h frame.Header) (b []byte, err error) {
 	if h.Length <= budget.CarryBytes {
 		l.carry.pooled = buffers.Get(h.Length)
 		return l.carry.pooled.B, nil
+	}
+	if b = l.carry.takeSpare(l.run.claim, h.Length); b != nil {
+		return b, nil
 	}
 	if l.carry.scratch, err = l.run.claim.Scratch(h.Length); err != nil { // paid for by the batch's credit
 		return nil, frame.Retryf(frame.CodeNoMemory, "%v", err)

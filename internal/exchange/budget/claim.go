@@ -131,7 +131,7 @@ func (c *Claim) set(s Shape, pinned int) (needed, free int, ok bool) {
 	return needed, free, ok
 }
 
-// Pin charges for a connection's TLS and compression, until Unpin. That is within the
+// Pin charges for a connection's own memory, until Unpin. TLS and compression are within the
 // shape, unless connections that were closed have yet to let go.
 func (c *Claim) Pin(bytes int) bool {
 	_, _, ok := c.set(c.shape, c.pinned+bytes)

@@ -36,6 +36,9 @@ const (
 	// and followTime how long it goes on doing so when nothing moves.
 	followTick = 10 * time.Millisecond
 	followTime = time.Second
+	// followRecords is the shortest fragment that is worth it. Within others, the ordinary
+	// tick confirms, or a thousand consumers would spend a tenth of their time on timers.
+	followRecords = 128
 )
 
 // AtHand reports whether there are records to take. It needs no lock.
@@ -135,7 +138,7 @@ func (c *Consumer) Reject(now time.Time, err error) {
 
 // watchReading has the timer follow the application through a new fragment.
 func (c *Consumer) watchReading(now func() time.Time) {
-	if r := &c.reading; r.movedAt.IsZero() && r.count > 1 && !c.greeting.Manual {
+	if r := &c.reading; r.movedAt.IsZero() && r.count >= followRecords && !c.greeting.Manual {
 		r.movedAt = now()
 		c.hurry()
 	}
@@ -148,7 +151,7 @@ func (c *Consumer) followReading(now time.Time) time.Duration {
 	n := r.unfinished.Load()
 	if n > 0 && !c.greeting.Manual {
 		c.settle(int(n))
-		if n != r.followed {
+		if n != r.followed && r.count >= followRecords {
 			r.movedAt = now
 		}
 	}
