@@ -2,6 +2,7 @@ package session_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -118,11 +119,15 @@ func TestAReplacementIsToldOfProducersThatStartedBeforeIt(t *testing.T) {
 func TestTheTimerConfirmsWhatTheApplicationHasPassedInAFragment(t *testing.T) {
 	c := readyConsumer(t, 1, 1)
 	p := c.a.producer(1, 0)
-	p.send("one")
-	p.send("a", "b", "c", "d")
-	p.send("e", "f")
-	c.reads("one")
-	check.Equal(t, c.hurried, 0)
+	filler := slices.Repeat([]string{"x"}, 124) // to make a fragment just long enough to follow closely
+	p.send(append([]string{"one", "two", "three"}, filler...)...)
+	p.send(append([]string{"a", "b", "c", "d"}, filler...)...)
+	p.send(append([]string{"e", "f", "g", "h"}, filler...)...)
+	c.reads("one", "two")
+	c.pass(tick)
+	c.a.hearsLast("confirm #1 skip=1")
+	check.Prints(t, []any{c.hurried, c.again}, "[0 250ms]")
+	c.reads(append([]string{"three"}, filler...)...)
 	c.reads("a", "b")
 	check.Equal(t, c.hurried, 1)
 	c.pass(time.Second)
@@ -134,7 +139,7 @@ func TestTheTimerConfirmsWhatTheApplicationHasPassedInAFragment(t *testing.T) {
 	check.Equal(t, c.again < tick, true)
 	c.pass(tick)
 	check.Equal(t, c.again, tick)
-	c.reads("d", "e")
+	c.reads(slices.Concat([]string{"d"}, filler, []string{"e"})...)
 	check.Equal(t, c.hurried, 2)
 	c.reads("f")
 	c.Close(c.now)
