@@ -202,6 +202,19 @@ func TestAReusedIDGetsTheOutcomeOfItsRun(t *testing.T) {
 	}
 }
 
+func TestAReusedIDIsRefusedByADaemonThatNoProducerUsed(t *testing.T) {
+	t.Parallel()
+	s, spare, o := newDaemon(t, Config{}), newDaemon(t, Config{}), withNewID()
+	c := startReader(t, client.ConsumerConfig{Options: o}, s, spare)
+	until(t, "the consumer is at the spare daemon", func() bool { return len(statusOf(spare, "x").Consumers) == 1 })
+	startSender(t, s, o, 0, 1, "a").finish()
+	c.got("a")
+	wantIdle(t, spare)
+	startSender(t, spare, o, 0, 1, "again").fails(client.ErrAlreadyFinished, o.Run)
+	startReader(t, client.ConsumerConfig{Options: o}, spare).fails(client.ErrAlreadyFinished, o.Run)
+	saysItWaitsFor(t, startSender(t, spare, o, 1, 2, "an index that it knows nothing of"), "consumer 0")
+}
+
 func TestClientsWithAndWithoutAnIDSayWhyTheyDoNotMeet(t *testing.T) {
 	t.Parallel()
 	s, o := newDaemon(t, Config{}), client.Options{Run: "monday"}

@@ -105,7 +105,7 @@ func (h *inheritance) note(e client.Event) {
 	case e.Ended:
 		h.screen.note("inherited the end of producer %d: none of its records will be printed here", e.Producer)
 	default:
-		h.screen.note("inherited the progress of producer %d (%q): what was confirmed will not be printed here", e.Producer, e.Label)
+		h.screen.note("inherited the progress of producer %d (%q): what was confirmed before, if anything, will not be printed here", e.Producer, e.Label)
 	}
 }
 

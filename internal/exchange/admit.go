@@ -77,7 +77,7 @@ func (h *Hub) screen(now time.Time, key history.Key, c *client, hello wire.Hello
 	if r != nil && r.knows(hello) {
 		return nil
 	}
-	if e := h.endings.Find(now, key); e != nil && (r == nil || key.ID == "") {
+	if e := h.endings.Find(now, key); e != nil && (r == nil || key.ID == "" || e.Partial) {
 		if word := e.Answer(now, hello); word != nil {
 			if !word.Retry {
 				h.lastWords.Add(c.id.Incarnation, word)

@@ -171,3 +171,24 @@ func (r *run) remember(now time.Time, producers, consumers []uint64) {
 		r.hub.endings.Add(r.key, &e)
 	}
 }
+
+// rememberFinished is for a channel that is freed while no producer has used this daemon, which
+// therefore never sees the whole run finish. With a run id, it can still refuse a second client
+// on the indexes that it knows to have finished.
+func (r *run) rememberFinished(c *channel) {
+	if r.key.ID == "" || !c.left {
+		return
+	}
+	e := history.Ending{Word: r.alreadyFinished(), Resumable: true, Partial: true}
+	if old := r.hub.endings.Find(r.quietSince, r.key); old != nil {
+		e = *old
+	}
+	if e.Partial {
+		e.At, e.Keep = r.quietSince, max(endingMemory, 2*r.grace)
+		e.Consumers.Came.Put(c.index, true)
+		for _, report := range c.ends.Reports() {
+			e.Producers.Came.Put(report.Index, true)
+		}
+		r.hub.endings.Add(r.key, &e)
+	}
+}

@@ -219,6 +219,7 @@ func (r *run) tidy() {
 			// The reports of a consumer that has finished would pass for part of the name's next run.
 			unused := c.link() == nil && (c.left || c.ends.ReportCount() == 0)
 			if unused {
+				r.rememberFinished(c)
 				r.release(c)
 			}
 			return unused

@@ -37,6 +37,8 @@ type Ending struct {
 	// Resumable lets in the clients that were part of the run, since it may have gone on
 	// at other daemons.
 	Resumable bool
+	// Partial says that only the indexes in Producers and Consumers are known to have ended.
+	Partial bool
 
 	// The rest is for runs without an id.
 	History   wire.History
@@ -116,20 +118,26 @@ func (e *Ending) Answer(now time.Time, h wire.Hello) *frame.Error {
 	switch {
 	case e.Word == nil || e.Resumable && h.Resume:
 		return nil
+	case e.Partial && !e.role(h).Came.Has(h.Position.Index):
+		return nil
 	case h.Run != "":
 		return e.Word
 	}
 	return e.answerWithoutID(now, h)
 }
 
+func (e *Ending) role(h wire.Hello) *Indexes {
+	if h.Consumer {
+		return &e.Consumers
+	}
+	return &e.Producers
+}
+
 // answerWithoutID has to guess. The first client on each index may be a late one of the run
 // that failed, which would wait for ever if it were not told. It may also be an early one
 // of a rerun, and then another client soon shows that.
 func (e *Ending) answerWithoutID(now time.Time, h wire.Hello) *frame.Error {
-	role, index := &e.Producers, h.Position.Index
-	if h.Consumer {
-		role = &e.Consumers
-	}
+	role, index := e.role(h), h.Position.Index
 	rival := func(m wire.Met) bool {
 		return e.Producers.Came.Has(m.Index) && !slices.Contains(e.History.Failed, m.Incarnation)
 	}

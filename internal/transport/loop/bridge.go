@@ -62,6 +62,7 @@ func (l *Loop) Enroll(c Client) error {
 		c.Raw.Close()
 		return err
 	}
+	c.Hello = wire.Hello{Hello: frame.Hello{Features: c.Hello.Features, Consumer: c.Hello.Consumer, Exchange: c.Hello.Exchange, Label: c.Hello.Label}} // the rest can be large
 	l.bridges.Go(func() {
 		c.bridge(outer)
 		l.execute(task(s.link.Released))
