@@ -21,6 +21,7 @@ type table struct {
 	headerLine int  // in the current file; without a header, its first row
 	maybeTitle bool // the header has a name only in its first cell, and no row has followed yet
 	columns    int
+	soundRows  int // of all files
 
 	keyColumns []int    // for each part of the key, from 0; -1 unless it is a column
 	keep       int      // how many cells it takes to have them all
@@ -81,6 +82,7 @@ func (t *table) checkRow(text []byte) error {
 	case t.columns > 1 && string(bytes.TrimPrefix(text, []byte("\uFEFF"))) == t.header:
 		return fmt.Errorf("the header appears again: %s; remove it, or name the files instead of joining them", quote(text))
 	}
+	t.soundRows++
 	return nil
 }
 
@@ -107,11 +109,13 @@ func (t *table) ragged() error {
 		fix += ", " + noQuotesFix
 	}
 	hint := ""
-	if t.row.cells == 1 {
-		hint = delimiterHint(text, t.delimiter)
+	if t.mayFollowTitle(text) {
+		fix += fmt.Sprintf(", or pass --skip-lines %[1]d if line %[1]d is a title", t.headerLine)
+		if t.row.cells == 1 {
+			hint = delimiterHint(text, t.delimiter)
+		}
 	}
-	return fmt.Errorf("the row has %s but %s has %d: %s%s; %s, or pass --skip-lines %[7]d if line %[7]d is a title",
-		count(t.row.cells, "field"), model, t.columns, quote(text), hint, fix, t.headerLine)
+	return fmt.Errorf("the row has %s but %s has %d: %s%s; %s", count(t.row.cells, "field"), model, t.columns, quote(text), hint, fix)
 }
 
 // explain rewords the errors of readRow about a row, and passes others on.

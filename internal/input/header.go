@@ -101,6 +101,7 @@ func (t *table) findHeader() (found, widest *reading, err error) {
 		case t.absentColumn(r.names) != "":
 		case i == 0:
 			return &r, widest, nil
+		case len(r.names) == 1: // the row does not have this delimiter
 		case found != nil:
 			return nil, nil, ambiguousDelimiter(found.dialect, d)
 		default:
@@ -151,6 +152,7 @@ func (t *table) takeHeader(file string, found *reading, titles []title) error {
 		if t.keyIsNumber() {
 			t.rules.Note(fmt.Sprintf("%s: line %d is taken as the header, since it has the number in --key as a name; pass --no-header if it is a row", file, t.lines.first))
 		}
+		t.noteUnsplitHeader(found)
 	} else if !csvname.SameHeader(header, t.header) {
 		return t.differentHeader(found.names)
 	}
@@ -159,6 +161,21 @@ func (t *table) takeHeader(file string, found *reading, titles []title) error {
 		t.rules.Note(fmt.Sprintf("%s: the header is on line %d, so the title above it is left out: %s", file, t.headerLine, quote(titles[0].text)))
 	}
 	return nil
+}
+
+// noteUnsplitHeader points out a key that matches only because the header was not split.
+func (t *table) noteUnsplitHeader(found *reading) {
+	if len(found.names) > 1 {
+		return
+	}
+	for _, delimiter := range commonDelimiters {
+		d := dialect{[]byte(delimiter), t.quotes}
+		if names := d.splitText([]byte(t.header)); countFilled(names) > 1 {
+			t.rules.Note(fmt.Sprintf("%s: the header has no %q, so each row is one column; if it has %d, pass %s, and %s",
+				t.headerFile, found.delimiter, len(names), delimiterFlag(delimiter), repeatKeyFix("csv", names)))
+			return
+		}
+	}
 }
 
 // locateKey sets where the key's columns are: among names, or without a header by number.
@@ -203,7 +220,10 @@ func (t *table) missingColumn(r *reading, text []byte) error {
 	if len(r.names) == 1 {
 		hint = delimiterHint(text, r.delimiter)
 	}
-	if _, err := strconv.Atoi(name); err == nil {
+	listed := listedParts("csv", name)
+	if slices.ContainsFunc(listed, func(part string) bool { return len(findColumn(r.names, part)) > 0 }) {
+		hint += "; " + repeatKeyFix("csv", listed)
+	} else if _, err := strconv.Atoi(name); err == nil {
 		hint += "; name one in --key csv:COLUMN, or pass --no-header if this line is a row"
 	} else if hint == "" {
 		hint = "; name one in --key csv:COLUMN, or use --key csv:N --no-header if this line is a row"

@@ -99,6 +99,15 @@ func missingMember(line []byte, path string) error {
 	if parent.IsArray() {
 		return fmt.Errorf("no %q, because the line is an array: %s%s", path, quote(line), jsonArrayHint)
 	}
+	fix := "a --key path is spelled like json:user.id"
+	exists := func(path string) bool { return gjson.GetBytes(line, path).Exists() }
+	if listed := listedParts("json", path); slices.ContainsFunc(listed, exists) {
+		fix = repeatKeyFix("json", listed)
+		if !slices.ContainsFunc(listed, func(path string) bool { return !exists(path) }) {
+			// Not a missing key, or --default-key would send every record to one consumer.
+			return fmt.Errorf("no %q in %s; %s", path, quote(line), fix)
+		}
+	}
 	for i, c := range path {
 		if c != '.' {
 			continue
@@ -110,8 +119,7 @@ func missingMember(line []byte, path string) error {
 	if !parent.IsObject() {
 		return missingKey("no %q, because the line is not an object: %s", path, quote(line))
 	}
-	return missingKey("no %q in %s; the members of %s are %s; a --key path is spelled like json:user.id",
-		path, quote(line), where, list(memberNames(parent)))
+	return missingKey("no %q in %s; the members of %s are %s; %s", path, quote(line), where, list(memberNames(parent)), fix)
 }
 
 func memberNames(object gjson.Result) []string {

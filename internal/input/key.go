@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -38,9 +39,12 @@ type keyPart struct {
 func parseKeyPart(text string, noHeader bool) (keyPart, error) {
 	form, arg, _ := strings.Cut(text, ":")
 	number, _ := strconv.Atoi(arg)
+	listed := listedParts(form, arg)
 	switch {
 	case text == "line":
 		return keyPart{kind: lineKey}, nil
+	case (form == "field" || form == "csv" && noHeader) && listed != nil && !slices.ContainsFunc(listed, isNotPosition):
+		return keyPart{}, fmt.Errorf("%s takes one number; %s", form, repeatKeyFix(form, listed))
 	case form == "field" && number < 1:
 		return keyPart{}, errors.New("field takes a number from 1, as in field:2; for a column name use csv:COLUMN")
 	case form == "field":
@@ -59,6 +63,11 @@ func parseKeyPart(text string, noHeader bool) (keyPart, error) {
 		return keyPart{kind: csvKey, number: number, name: arg}, nil
 	}
 	return keyPart{}, errors.New("use line, field:N, regex:PATTERN, json:PATH or csv:COLUMN")
+}
+
+func isNotPosition(text string) bool {
+	number, err := strconv.Atoi(text)
+	return err != nil || number < 1
 }
 
 // match returns the first group that takes part in the first match, or all of the match

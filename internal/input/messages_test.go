@@ -119,6 +119,70 @@ func TestErrorsSayWhereWhatAndHow(t *testing.T) {
 	}
 }
 
+func TestAListInOneKeyIsToldToRepeatTheFlag(t *testing.T) {
+	for _, c := range []struct {
+		cfg        Config
+		text, want string
+	}{
+		{Config{Key: "csv:id,city"}, "id,city\n1,a\n", "--key csv:id --key csv:city"},
+		{Config{Key: "csv:id,city", Delimiter: ","}, "id,city\n1,a\n", "--key csv:id --key csv:city"},
+		{Config{Key: "csv:id, csv:City"}, "id;n;city\n1;2;a\n", "--key csv:id --key csv:City"},
+		{Config{Key: "csv:id,Ann's $"}, "id\tAnn's $\n", `--key csv:id --key 'csv:Ann'\''s $'`},
+		{Config{Key: "csv:1,3", NoHeader: true}, "", "--key csv:1 --key csv:3"},
+		{Config{Key: "field:1,2"}, "", "--key field:1 --key field:2"},
+		{Config{Key: "json:a,b"}, `{"a":1}`, "--key json:a --key json:b"},
+		{Config{Key: "json:a,u.b", DefaultKey: "none"}, `{"a":1,"u":{"b":2}}`, "--key json:a --key json:u.b"},
+	} {
+		_, _, err := readText(c.cfg, c.text)
+		if checkError(t, err, "repeat --key: "+c.want); strings.Contains(err.Error(), "--delimiter") {
+			t.Errorf("%s: the delimiter is blamed", c.cfg.Key)
+		}
+	}
+}
+
+func TestANameMayHaveAComma(t *testing.T) {
+	for _, c := range []struct {
+		cfg        Config
+		text, note string
+	}{
+		{Config{Key: "json:a,b"}, `{"a":1,"b":2,"a,b":"x,y"}`, ""},
+		{Config{Key: "csv:a,b"}, "\"a,b\"\n\"x,y\"", ""},
+		{Config{Key: "csv:a,b"}, "a,b;c\nx,y;z", ""},
+		{Config{Key: "csv:a,b", Delimiter: "tab"}, "a,b\nx,y", "each row is one column; if it has 2, pass --delimiter ','"},
+	} {
+		note := ""
+		c.cfg.Note = func(text string) { note += text }
+		keys, _, err := readText(c.cfg, c.text)
+		if err != nil || len(keys) != 1 || keys[0] != "x,y" || !strings.Contains(note, c.note) || c.note == "" && note != "" {
+			t.Errorf("%q: got %q, the note %q and %v", c.text, keys, note, err)
+		}
+	}
+}
+
+func TestARaggedRowBlamesATitleOnlyIfThereCouldBeOne(t *testing.T) {
+	named, numbered := Config{Key: "csv:id"}, Config{Key: "csv:1", NoHeader: true}
+	for _, c := range []struct {
+		cfg   Config
+		files texts
+		title bool
+	}{
+		{named, texts{"id,c\n1,a\nTotal\n"}, false},
+		{named, texts{"id,c\nTotal;5\n"}, false},
+		{named, texts{"id,c\n1,a\nid,b,c\n"}, false},
+		{named, texts{"id,May\nid,b,c\n1,2,3\n"}, true},
+		{numbered, texts{"1,a\nTotal\n"}, false},
+		{numbered, texts{"1,a\n2,b\n3,c,d\n"}, false},
+		{numbered, texts{"1,a\n", "2,b,c\n"}, false},
+		{numbered, texts{"Orders, May\n1,a,b\n"}, true},
+	} {
+		_, _, err := readAll(c.cfg, writeFiles(t, c.files...)...)
+		checkError(t, err, "the row has")
+		if strings.Contains(err.Error(), "--skip-lines 1") != c.title || strings.Contains(err.Error(), "--delimiter") {
+			t.Errorf("%q: got %v", c.files, err)
+		}
+	}
+}
+
 func TestHeadersMustAgree(t *testing.T) {
 	paths := writeFiles(t, "k,a,b\n1,2,3\n", "\nk,b,a\n")
 	_, _, err := readAll(Config{Key: "csv:k"}, paths...)

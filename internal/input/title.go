@@ -1,6 +1,10 @@
 package input
 
-import "fmt"
+import (
+	"bytes"
+	"fmt"
+	"slices"
+)
 
 // maxTitleLines is how many lines that are not blank may stand above a header.
 const maxTitleLines = 20
@@ -48,4 +52,17 @@ func (t *table) checkFirstRow(text []byte) error {
 		}
 	}
 	return nil
+}
+
+// mayFollowTitle reports whether the table could start at this row, which does not fit the
+// line above. Once another row has fitted that line, it is no title.
+func (t *table) mayFollowTitle(text []byte) bool {
+	if t.rules.NoHeader {
+		return t.soundRows == 1 && t.lines.first > t.headerLine && slices.ContainsFunc(t.dialects(), func(d dialect) bool {
+			return bytes.Count(text, d.delimiter)+1 >= max(2, t.keep)
+		})
+	}
+	return t.soundRows == 0 && len(text) <= MaxHeaderBytes && slices.ContainsFunc(t.dialects(), func(d dialect) bool {
+		return t.absentColumn(d.splitText(text)) == ""
+	})
 }
