@@ -84,3 +84,17 @@ func TestExchangeMetricsAreBounded(t *testing.T) {
 	t.Parallel()
 	launch(t, "serve --listen 127.0.0.1:0 --admin off --exchange-metrics 65").exits(1, "--exchange-metrics is 65", "from 0 to 64")
 }
+
+func TestStatusFindsHeadersThatDifferBetweenDaemons(t *testing.T) {
+	t.Parallel()
+	a, b := launchDaemon(t, "--admin 127.0.0.1:0"), launchDaemon(t, "--admin 127.0.0.1:0")
+	a.client("send -c 1 -p 2 -i 0 -k csv:id", withText("id,salary\n1,2\n"))
+	b.client("send -c 1 -p 2 -i 1 -k csv:id", withText("salary,id\n2,1\n"))
+	status := "status --admin " + a.Admin + "," + b.Admin
+	watch := launch(t, status+" --watch --json")
+	watch.awaitStdout(`"cause":"conflict"`)
+	if out := watch.stdout.String(); !strings.Contains(out, "CSV header") || strings.Contains(out, "salary") {
+		t.Errorf("got %s", out)
+	}
+	launch(t, status+" -e typo").exits(0).awaitStdout(`No exchange is named "typo". Names in use include "x".`)
+}

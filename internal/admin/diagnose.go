@@ -54,8 +54,10 @@ const (
 
 // viewpoint is where an exchange is seen from.
 type viewpoint struct {
-	merged bool   // from several daemons
-	addr   string // of the only daemon, if one address is right for every client
+	merged    bool              // from several daemons
+	dataAddrs map[string]string // theirs, by admin address
+	addr      string            // of the only daemon
+	localOnly bool              // addr stands in for all the addresses of its machine
 }
 
 func (v viewpoint) place() string {
@@ -75,7 +77,9 @@ func (x *Exchange) diagnose(v viewpoint) {
 	case exchange.StateRefused:
 		x.add(problem(CauseFailed, "the job was refused %s ago: %s", span(x.EndedSeconds), printable(x.Error)))
 	case exchange.StateWaiting:
-		x.add(problem(CauseProducerAbsent, "no producer has come to %s in the %s that consumers have waited: start one, or check the exchange's name and run id", v.place(), span(x.AgeSeconds)))
+		if !x.failedElsewhere {
+			x.add(problem(CauseProducerAbsent, "no producer has come to %s in the %s that consumers have waited: start one, or check the exchange's name and run id", v.place(), span(x.AgeSeconds)))
+		}
 	default:
 		x.diagnoseRunning(v)
 	}
@@ -99,7 +103,11 @@ func (x *Exchange) diagnose(v viewpoint) {
 	}
 	if x.Abandoned { // with no full stop, which would be copied along with the command
 		x.Command = x.cancelCommand(v)
-		x.Diagnosis += " If nobody is coming back, end the run with: " + x.Command
+		place := ""
+		if v.localOnly {
+			place = " on the daemon's machine"
+		}
+		x.Diagnosis += " If nobody is coming back, end the run" + place + " with: " + x.Command
 	}
 }
 
@@ -170,7 +178,7 @@ func (x *Exchange) abandoned(away []*Producer) bool {
 }
 
 func (x *Exchange) cancelCommand(v viewpoint) string {
-	command := "shuffled cancel --addr " + shellWord(cmp.Or(v.addr, "ADDR")) + " --exchange=" + shellWord(x.Name)
+	command := "shuffled cancel --addr " + shellWord(v.addrFlag(x.Daemons)) + " --exchange=" + shellWord(x.Name)
 	if x.Run != "" {
 		command += " --run=" + shellWord(x.Run)
 	}

@@ -21,6 +21,8 @@ type Exchange struct {
 	Past      bool      `json:"past,omitempty"`      // it failed a while ago, or has been run again
 	Skew      float64   `json:"skew"`                // the busiest consumer's records over the mean
 
+	Declaration Declaration `json:"declaration,omitzero"` // in one daemon's report
+
 	ProducerCount   int        `json:"producer_count"`
 	ConsumerCount   int        `json:"consumer_count"`
 	Producers       []Producer `json:"producers"`
@@ -33,6 +35,8 @@ type Exchange struct {
 
 	// Over all rows, and not only those listed.
 	load load
+
+	failedElsewhere bool // so the producers that came to that daemon are not known
 }
 
 // Producer is a producer's status and its part in the diagnosis.

@@ -40,10 +40,13 @@ func merge(answers []answer, filter string) *Report {
 	live, ended := map[runKey][]part{}, map[runKey][]part{}
 	var cutShort []string // daemons that have more live exchanges than they listed
 	var unlisted, unlistedEnded int
+	var names []string
+	v := viewpoint{merged: true, dataAddrs: map[string]string{}}
 	for _, a := range answers {
 		if r.addDaemon(a); a.err != nil {
 			continue
 		}
+		v.dataAddrs[a.addr], names = dataAddr(a.report.Listen, a.addr), append(names, a.report.OtherNames...)
 		listedEnded := len(where(a.report.Exchanges, (*Exchange).ended))
 		for i := range a.report.Exchanges {
 			x, group := &a.report.Exchanges[i], live
@@ -52,6 +55,8 @@ func merge(answers []answer, filter string) *Report {
 			}
 			if key := (runKey{x.Name, x.Run}); filter == "" || x.Name == filter {
 				group[key] = append(group[key], part{x, a.addr})
+			} else {
+				names = append(names, x.Name)
 			}
 		}
 		moreEnded := max(0, a.report.EndedCount-listedEnded)
@@ -72,7 +77,7 @@ func merge(answers []answer, filter string) *Report {
 	}
 	// Daemons mostly have the same exchanges, so the largest count is the best guess.
 	r.ExchangeCount, r.EndedCount = unlisted+unlistedEnded, unlistedEnded
-	r.list(all, viewpoint{merged: true})
+	r.list(all, names, v)
 	return r
 }
 
@@ -135,7 +140,7 @@ func mergeLive(parts, ended []part, cutShort []string) Exchange {
 		x.State, x.Partitioner, x.DeclaredProducers = exchange.StateRunning, running[0].Partitioner, running[0].DeclaredProducers
 		x.HotKeys = mergeHotKeys(running)
 		x.addConflicts(running)
-		if !unheard {
+		if !unheard && !x.failedElsewhere {
 			x.Absent = absentFromAll(running)
 		}
 	}
@@ -144,9 +149,11 @@ func mergeLive(parts, ended []part, cutShort []string) Exchange {
 }
 
 // addFailuresElsewhere notices a run that goes on here after another daemon has ended it.
+// Without a run id, a failure from before it began was that of another run.
 func (x *Exchange) addFailuresElsewhere(ended []part) {
 	for _, p := range ended {
-		if p.EndedSeconds < x.AgeSeconds && !slices.Contains(x.Daemons, p.daemon) {
+		if (x.Run != "" || p.EndedSeconds < x.AgeSeconds) && !slices.Contains(x.Daemons, p.daemon) {
+			x.failedElsewhere = true
 			x.add(problem(CauseFailed, "the daemon at %s lists the run as %s, %s ago: %s", p.daemon, p.State, span(p.EndedSeconds), printable(clip(p.Error))))
 			return
 		}
@@ -154,11 +161,8 @@ func (x *Exchange) addFailuresElsewhere(ended []part) {
 }
 
 func (x *Exchange) addConflicts(running []part) {
-	shape := func(p part) string {
-		return fmt.Sprintf("%s with --producers %d and --consumers %d", printable(p.Partitioner), p.DeclaredProducers, p.ConsumerCount)
-	}
-	if i := slices.IndexFunc(running, func(p part) bool { return shape(p) != shape(running[0]) }); i >= 0 {
-		x.add(problem(CauseConflict, "producers disagree: it is %s at %s, but %s at %s", shape(running[0]), running[0].daemon, shape(running[i]), running[i].daemon))
+	if how := disagreement(running); how != "" {
+		x.add(problem(CauseConflict, "producers disagree: %s", how))
 	}
 	holders := map[int]Producer{}
 	for _, p := range x.Producers {

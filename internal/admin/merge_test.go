@@ -7,7 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
+	"github.com/shuffled-dev/shuffled/internal/rules"
 )
 
 // sidecars returns what each of n daemons sees of an exchange that has one producer at each.
@@ -154,5 +156,73 @@ func TestMergingRowsThatWereLeftOutInventsNoProblem(t *testing.T) {
 	}
 	if x := merge(answersOf(t, views...), "").Exchanges[0]; x.Cause != CauseNone || !x.Partial || x.ConsumerCount != 3*maxConsumers {
 		t.Errorf("got %d consumers: %s", x.ConsumerCount, x.Diagnosis)
+	}
+}
+
+func TestMergingFindsTheConflictsThatOneDaemonWouldRefuse(t *testing.T) {
+	all := []frame.Declaration{
+		{}, {KeyType: 1}, {KeyGroups: 128}, {MaxRecordBytes: 9}, {Unbounded: true}, {Schema: "id,salary"}, {Schema: "ID,salary"}, {CSVHeader: true},
+		{CSVHeader: true, Schema: "id,salary"}, {CSVHeader: true, Schema: `"ID", Salary`}, {CSVHeader: true, Schema: "salary,id"},
+	}
+	for _, a := range all {
+		for _, b := range all {
+			views := sidecars(3, 1) // the first is of a version that gives no declaration
+			views[1].Declared, views[2].Declared = &a, &b
+			answers := answersOf(t, views...)
+			r := merge(answers, "")
+			if (r.Cause == CauseConflict) != (rules.Conflict("x", a, "", b, "") != nil) {
+				t.Errorf("%+v and %+v: %s", a, b, r.Diagnosis)
+			}
+			if body := string(jsonOf(t, []*Report{r, answers[1].report})); strings.Contains(body, "alary") {
+				t.Errorf("a header is shown: %s", body)
+			}
+		}
+	}
+}
+
+func TestAProducerWhoseDaemonFailedTheRunIsNotCalledAbsent(t *testing.T) {
+	for _, tt := range []struct {
+		run, state string
+		failedAgo  float64
+		want       Cause
+	}{
+		{"", exchange.StateRunning, 2, CauseFailed},
+		{"", exchange.StateWaiting, 2, CauseFailed},
+		{"7", exchange.StateRunning, 40, CauseFailed},
+		{"", exchange.StateRunning, 40, CauseProducerAbsent}, // an earlier run's failure
+	} {
+		live, ended := sidecars(2, 1)[0], failed("x", tt.failedAgo)
+		live.Run, ended.Run, live.State = tt.run, tt.run, tt.state
+		r := merge(answersOf(t, live, ended), "")
+		if x := where(r.Exchanges, func(x *Exchange) bool { return !x.ended() })[0]; len(x.Problems) != 1 || x.Cause != tt.want {
+			t.Errorf("%+v: %s", tt, x.Diagnosis)
+		}
+	}
+}
+
+func TestTheCancelCommandNamesEachDaemonOfTheRun(t *testing.T) {
+	views := sidecars(4, 1)
+	for i := range views {
+		lose(&views[i], 5, 0)
+	}
+	answers := answersOf(t, append(views, failed("y", 600))...)
+	for i, d := range [][]string{
+		{"192.0.2.1:7338", "unix:/run/s", "127.0.0.1:1", "[::]:7337"},
+		{"[2001:db8::2]:7338", "0.0.0.0:7337"},
+		{"127.0.0.1:7338", "127.0.0.1:9000"},
+		{"unix:/run/admin", "unix:/run/a,b"},
+		{"192.0.2.5:7338", "192.0.2.5:7337"},
+	} {
+		answers[i].addr, answers[i].report.Listen = d[0], d[1:]
+	}
+	const want = `shuffled cancel --addr '192.0.2.1:7337,[2001:db8::2]:7337,127.0.0.1:9000,unix:/run/a\,b' --exchange=x`
+	if got := merge(answers, "").Exchanges[0].Command; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+
+	s := snapshotOf(views[0])
+	s.Listen = []string{"[::]:7337"}
+	if got := newReport(s, "").Diagnosis; !strings.HasSuffix(got, "on the daemon's machine with: shuffled cancel --addr 127.0.0.1:7337 --exchange=x") {
+		t.Errorf("got %s", got)
 	}
 }

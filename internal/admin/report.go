@@ -3,9 +3,8 @@ package admin
 import (
 	"cmp"
 	"fmt"
-	"net"
-	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shuffled-dev/shuffled/internal/exchange"
@@ -44,8 +43,9 @@ type Snapshot struct {
 type Report struct {
 	ID            string          `json:"id,omitempty"`
 	Listen        []string        `json:"listen,omitempty"`
-	Daemons       []Daemon        `json:"daemons,omitempty"` // in a merged report
-	Filter        string          `json:"filter,omitempty"`  // the only name that is listed
+	Daemons       []Daemon        `json:"daemons,omitempty"`     // in a merged report
+	Filter        string          `json:"filter,omitempty"`      // the only name that is listed
+	OtherNames    []string        `json:"other_names,omitempty"` // a few that exist, if that one does not
 	Time          time.Time       `json:"time"`
 	Cause         Cause           `json:"cause"`
 	Diagnosis     string          `json:"diagnosis"`
@@ -85,35 +85,21 @@ func newReport(s Snapshot, filter string) *Report {
 		Pool: Pool{TotalBytes: p.Total, ReservedBytes: p.Reserved, LentBytes: p.Lent, ChargedBytes: p.Charged, FreeBytes: p.Free(), UsedBytes: p.InUse},
 	}
 	var all []Exchange
+	var names []string
 	for _, x := range s.Exchanges {
 		if filter == "" || x.Name == filter {
 			all = append(all, newExchange(x))
+		} else {
+			names = append(names, x.Name)
 		}
 	}
 	r.Notes = r.warnings("the daemon")
 	addr, everywhere := localAddr(s.Listen)
-	var v viewpoint
-	if !everywhere {
-		v.addr = addr
-	}
-	r.list(all, v)
+	r.list(all, names, viewpoint{addr: addr, localOnly: everywhere})
 	if r.ExchangeCount == r.EndedCount && filter == "" && addr != "" && !r.Draining {
 		r.Example = example(addr, s.ClientFlags)
 	}
 	return r
-}
-
-// localAddr returns how a client on the daemon's machine reaches it, and whether it is
-// listening on all the machine's addresses.
-func localAddr(listen []string) (addr string, everywhere bool) {
-	if len(listen) == 0 {
-		return "", false
-	}
-	host, port, _ := net.SplitHostPort(listen[0])
-	if ip, _ := netip.ParseAddr(host); ip.IsUnspecified() {
-		return net.JoinHostPort("127.0.0.1", port), true
-	}
-	return listen[0], false
 }
 
 func example(addr string, clientFlags []string) []string {
@@ -138,8 +124,12 @@ func (r *Report) warnings(daemon string) (notes []string) {
 	return notes
 }
 
-// list diagnoses all the exchanges, and lists as many as fit.
-func (r *Report) list(all []Exchange, v viewpoint) {
+// list diagnoses all the exchanges, and lists as many as fit. The filter has left out
+// those with otherNames.
+func (r *Report) list(all []Exchange, otherNames []string, v viewpoint) {
+	if len(all) == 0 {
+		r.OtherNames = nearest(otherNames, r.Filter)
+	}
 	relate(all)
 	r.causes = map[Cause]int{}
 	for i := range all {
@@ -167,11 +157,28 @@ func (r *Report) list(all []Exchange, v viewpoint) {
 	rows := maxRows
 	for i := range r.Exchanges {
 		x := &r.Exchanges[i]
+		if x.Declared != nil { // only for those that are listed, since a header may be long
+			x.Declaration, x.Declared = newDeclaration(*x.Declared), nil
+		}
 		producers := max(minRows, min(rows/4, maxProducers))
 		x.trim(producers, max(minRows, min(rows-producers, maxConsumers)))
 		rows -= len(x.Producers) + len(x.Consumers)
 	}
 	r.summarize(len(where(all, (*Exchange).notable)))
+}
+
+// nearest returns a few of names, first those that start most like the one that was wanted.
+func nearest(names []string, wanted string) []string {
+	wanted = strings.ToLower(wanted)
+	shared := func(name string) (n int) {
+		for name = strings.ToLower(name); n < min(len(name), len(wanted)) && name[n] == wanted[n]; {
+			n++
+		}
+		return n
+	}
+	slices.SortFunc(names, func(a, b string) int { return cmp.Or(cmp.Compare(shared(b), shared(a)), compareNaturally(a, b)) })
+	names = slices.Compact(names)
+	return names[:min(len(names), namedInList)]
 }
 
 // relate tells each exchange what the other runs of its name mean for it.
@@ -206,6 +213,12 @@ func (r *Report) summarize(notable int) {
 		r.Cause, r.Diagnosis = r.Exchanges[0].Cause, r.Exchanges[0].Diagnosis
 	case live > 0:
 		r.Diagnosis = fmt.Sprintf("Nothing is holding back any of the %d exchanges.", live)
+	case len(r.OtherNames) > 0:
+		var names []string
+		for _, name := range r.OtherNames {
+			names = append(names, quote(name))
+		}
+		r.Diagnosis = fmt.Sprintf("No exchange is named %s. Names in use include %s.", quote(r.Filter), list(names))
 	case r.Filter != "":
 		r.Diagnosis = fmt.Sprintf("No exchange named %s is running.", quote(r.Filter))
 	default:

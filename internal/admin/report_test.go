@@ -134,7 +134,18 @@ func TestAFilterFindsAnExchangeThatIsNotListed(t *testing.T) {
 	if got := names(newReport(s, "job-100")); slices.Contains(names(newReport(s, "")), "job-100") || !slices.Equal(got, []string{"job-100"}) {
 		t.Errorf("got %q", got)
 	}
-	if got, want := newReport(s, "job").Diagnosis, `No exchange named "job" is running.`; got != want {
+}
+
+func TestAFilterThatMatchesNothingOffersOtherNames(t *testing.T) {
+	const want = `No exchange is named "Job-7x". Names in use include "job-7", "job-70", "job-71" and "job-72".`
+	one := newReport(snapshotOf(healthy(100)...), "Job-7x")
+	merged := merge([]answer{{addr: "d0", report: newReport(snapshotOf(healthy(8)...), "Job-7x")}, {addr: "d1", report: one}}, "Job-7x")
+	for _, r := range []*Report{one, merged} {
+		if text := r.Text(); !strings.HasPrefix(text, want) || strings.Contains(text, "0 exchanges") {
+			t.Errorf("got\n%s", text)
+		}
+	}
+	if got, want := newReport(snapshotOf(), "job").Diagnosis, `No exchange named "job" is running.`; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

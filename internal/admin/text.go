@@ -67,7 +67,11 @@ func (r *Report) overview(w io.Writer) {
 	pool := func(p Pool, connections int) string {
 		return fmt.Sprintf("%s of %s claimed, %s in use; %s", size(p.TotalBytes-p.FreeBytes), size(p.TotalBytes), size(p.UsedBytes), plural(connections, "connection"))
 	}
-	row(w, "pool: "+pool(r.Pool, r.Connections)+", "+plural(r.ExchangeCount-r.EndedCount, "exchange"))
+	line := "pool: " + pool(r.Pool, r.Connections)
+	if r.Filter == "" { // or the count is of one name, and the rest of all
+		line += ", " + plural(r.ExchangeCount-r.EndedCount, "exchange")
+	}
+	row(w, line)
 	for _, d := range r.Daemons {
 		if d.Error != "" {
 			row(w, "  "+d.Address, "no answer")

@@ -20,10 +20,11 @@ func Canonical(name string) string {
 // SameHeader reports whether two headers differ only in quoting, in spaces around their names
 // and in what Canonical drops. The order of the columns counts, and so does the delimiter,
 // without the need to know which that is.
-func SameHeader(a, b string) bool { return a == b || canonicalHeader(a) == canonicalHeader(b) }
+func SameHeader(a, b string) bool { return a == b || CanonicalHeader(a) == CanonicalHeader(b) }
 
 var spacedPunctuation = regexp.MustCompile(` *([^\pL\pN ]) *`)
 
-func canonicalHeader(header string) string {
+// CanonicalHeader is equal for the headers that [SameHeader] accepts.
+func CanonicalHeader(header string) string {
 	return spacedPunctuation.ReplaceAllString(Canonical(strings.ReplaceAll(header, `"`, "")), "$1")
 }

@@ -40,6 +40,10 @@ func (r *run) summary(now time.Time) Status {
 func (r *run) status(now time.Time) Status {
 	s := r.summary(now)
 	s.ClaimedBytes, s.UsedBytes = r.claim.Size()
+	if r.declared() {
+		declared := r.declaration
+		s.Declared = &declared
+	}
 	for _, p := range r.producers {
 		s.Producers = append(s.Producers, p.status(now))
 	}

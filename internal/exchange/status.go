@@ -1,5 +1,7 @@
 package exchange
 
+import "github.com/shuffled-dev/shuffled/frame"
+
 // Totals counts what a hub has done since it started.
 type Totals struct {
 	Records      uint64 `json:"records"`
@@ -57,6 +59,8 @@ type Status struct {
 	// Absent holds the declared producers that have neither come to this daemon nor
 	// ended at another.
 	Absent []int `json:"-"`
+	// Declared is set while the run is running. Its schema is a user's text, and not for showing.
+	Declared *frame.Declaration `json:"-"`
 }
 
 // ProducerStatus is a snapshot of one producer.
