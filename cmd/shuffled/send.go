@@ -21,7 +21,7 @@ const (
 
 type sendCmd struct {
 	Addr      string `short:"a" default:"${default_addr}" placeholder:"ADDR" help:"The daemon: host:port or unix:PATH. Default: ${default}."`
-	Exchange  string `short:"e" required:"" placeholder:"NAME" help:"The exchange. All its producers must give the same routing flags, --producers, --max-record, --unbounded and CSV header."`
+	Exchange  string `short:"e" required:"" placeholder:"NAME" help:"The exchange."`
 	RunID     string `name:"run" placeholder:"ID" help:"${run_help}"`
 	Producers int    `short:"p" default:"1" help:"Number of producers. 0 declares an open exchange, where they come and go and input never ends."`
 	Index     int    `short:"i" default:"0" help:"This producer's place among them, from 0."`
@@ -34,6 +34,8 @@ type sendCmd struct {
 
 func (*sendCmd) Help() string {
 	return `Like a pipe, send waits for its consumers. It exits 0 only when they have confirmed every record. If it fails or is interrupted, they fail too.
+
+A run's producers must have the same --consumers, --producers, --partitioner, --key-type, --key-groups, --max-record, --unbounded and CSV header, and one that differs is refused. --key and the other input flags are not compared, so that a join can key two inputs differently. It is up to you that records which belong together get the same key.
 
 Examples:
 

@@ -122,3 +122,21 @@ func TestFlagsComeFromTheEnvironment(t *testing.T) {
 	recv.exits(0).printed("a\n")
 	d.exits(0, `"memory":"48 MiB"`)
 }
+
+func TestProducersMayTakeTheirKeysFromDifferentPlaces(t *testing.T) {
+	t.Parallel()
+	d := launchDaemon(t, "")
+	recv := d.client("recv -i 0")
+	d.client("send -c 1 -p 2 -i 0 -k field:1", withText("7 a\n")).exits(0)
+	help := strings.Join(strings.Fields(launch(t, "send --help").exits(0).stdout.String()), " ")
+	_, checked, _ := strings.Cut(help, "must have the same")
+	checked, _, _ = strings.Cut(checked, ".")
+	for _, flag := range []string{"--consumers 2", "--producers 3", "--partitioner global", "--key-type bytes", "--key-groups 128", "--max-record 1KiB", "--unbounded"} {
+		d.client("send -c 1 -p 2 -i 1 -k field:2 "+flag, withText("b 7\n")).exits(1, "make them agree")
+		if name := strings.Fields(flag)[0]; !strings.Contains(checked, name) {
+			t.Errorf("the help does not say that %s is checked: %s", name, checked)
+		}
+	}
+	d.client("send -c 1 -p 2 -i 1 -k field:2", withText("b 7\n")).exits(0)
+	recv.exits(0).printed("7 a\nb 7\n")
+}
