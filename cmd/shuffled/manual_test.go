@@ -98,4 +98,12 @@ func TestRecipes(t *testing.T) {
 			t.Errorf("%s gave %d lines, which are not the %d wanted", recipe.heading, len(got), len(recipe.want))
 		}
 	}
+
+	claim := regexp.MustCompile("`(.+)` stays and `(.+)` goes").FindStringSubmatch(readText(t, "../../docs/recipes.md"))
+	kept := func(pkg string) bool {
+		return slices.ContainsFunc(distinct, func(row string) bool { return strings.HasPrefix(row, pkg+",") })
+	}
+	if claim == nil || !kept(claim[1]) || kept(claim[2]) || files[claim[2]] == "" {
+		t.Errorf("Deduplicate does not do what its text says: %q", claim)
+	}
 }
