@@ -86,3 +86,13 @@ func TestFailedCancelledAndRefusedRunsStayListed(t *testing.T) {
 		}
 	}
 }
+
+func TestEachDaemonsErrorHasItsOwnLine(t *testing.T) {
+	t.Parallel()
+	a, b := launchDaemon(t, ""), launchDaemon(t, "")
+	for _, command := range []string{"cancel -e x --addr " + a.Listen[0] + "," + b.Listen[0], "cancel -e x --addr unix:a,unix:b", "status --admin unix:a,unix:b"} {
+		if text := launch(t, command).exits(1).stderr.String(); strings.Count(text, "\n") != 2 || strings.Count("\n"+text, "\nshuffled: ") != 2 {
+			t.Errorf("%s printed %q", command, text)
+		}
+	}
+}

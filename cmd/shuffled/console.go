@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -45,6 +46,19 @@ func (c *console) note(format string, args ...any) {
 		return r
 	}, fmt.Sprintf(format, args...))
 	fmt.Fprintln(c.above(c.file, c.file), "shuffled:", text)
+}
+
+// noteError gives each of several joined errors its own line. Any other line feed may come
+// from another process, and does not start one.
+func (c *console) noteError(err error) {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok || errors.Join(joined.Unwrap()...).Error() != err.Error() {
+		c.note("%v", err)
+		return
+	}
+	for _, err := range joined.Unwrap() {
+		c.noteError(err)
+	}
 }
 
 // above returns w, which writes to f, made to keep clear of the progress bar.

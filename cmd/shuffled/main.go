@@ -48,7 +48,7 @@ func main() {
 	signal.Reset(os.Interrupt, syscall.SIGTERM) // standard error may be stalled
 	screen.endProgress()
 	if err != nil && !isQuiet(err) {
-		screen.note("%v", err)
+		screen.noteError(err)
 	}
 	os.Exit(exitCode(err))
 }
