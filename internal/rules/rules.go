@@ -105,7 +105,8 @@ func Conflict(exchange string, a frame.Declaration, aFrom string, b frame.Declar
 	if a == b {
 		return nil
 	}
-	as, bs := fields(a), fields(b)
+	atA, atB := firstDifference(a, b)
+	as, bs := fields(a, atA), fields(b, atB)
 	i := 0
 	for i < len(as)-1 && as[i] == bs[i] {
 		i++
@@ -114,12 +115,13 @@ func Conflict(exchange string, a frame.Declaration, aFrom string, b frame.Declar
 		exchange, as[i], aFrom, bs[i], bFrom)
 }
 
-func fields(d frame.Declaration) []string {
+// fields describes d. Of a long schema it quotes the part around an offset.
+func fields(d frame.Declaration, at int) []string {
 	r := Routing(d)
 	return []string{
 		fmt.Sprint("partitioner ", r.Partitioner), fmt.Sprint("consumers ", d.Consumers), fmt.Sprint("producers ", d.Producers),
 		fmt.Sprint("key type ", r.KeyType), fmt.Sprint("key groups ", d.KeyGroups), fmt.Sprint("max record ", d.MaxRecordBytes),
-		fmt.Sprint("unbounded ", d.Unbounded), fmt.Sprintf("schema or CSV header %.200q", d.Schema),
+		fmt.Sprint("unbounded ", d.Unbounded), "schema or CSV header " + excerpt(d.Schema, at),
 	}
 }
 

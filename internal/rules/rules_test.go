@@ -73,9 +73,20 @@ func TestAConflictNamesTheFirstDifferenceAndBothSources(t *testing.T) {
 	}
 }
 
-func TestSchemasThatDifferBeyondWhatIsShownStillConflict(t *testing.T) {
-	a := frame.Declaration{Schema: strings.Repeat("x", 300)}
-	check.Prints(t, Conflict("x", a, "A", frame.Declaration{Schema: a.Schema + "y"}, "B"), "conflict: * schema *")
+func TestLongSchemasAreQuotedWhereTheyDiffer(t *testing.T) {
+	conflict := func(a, b string, csv bool) error {
+		return Conflict("x", frame.Declaration{Schema: a, CSVHeader: csv}, "A", frame.Declaration{Schema: b, CSVHeader: csv}, "B")
+	}
+	wide := strings.Repeat("名前,", 100)
+	check.Prints(t, conflict(wide, wide+"y", false), `conflict: * header ..."*名前," according to A, but * header ..."*名前,y" according to B*`)
+	check.Prints(t, conflict("a"+wide, "b"+wide, false), `conflict: * header "a名前,*"... according to A, but * header "b名前,*"... according to B*`)
+	check.Prints(t, conflict("id,"+wide+"city", `"ID", `+wide+"town", true), `conflict: * ..."*,city" according to A, but * ..."*,town" according to B*`)
+	for pad := range 7 {
+		middle := strings.Repeat("x", pad)
+		message := conflict(wide+middle+"é"+wide, wide+middle+"è"+wide, false).Error()
+		check.Prints(t, message, `conflict: * ..."*é*"... according to A, but * ..."*è*"... according to B*`)
+		check.Equal(t, strings.Contains(message, `\x`), false)
+	}
 }
 
 func TestOnlyALaterProducerThatAsksSupersedes(t *testing.T) {
