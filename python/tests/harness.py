@@ -80,6 +80,9 @@ class Daemon:
         self._process.kill()
         self._process.wait()
 
+    def terminate(self):
+        self._process.terminate()
+
     def restart(self):
         self.kill()
         self.start()

@@ -40,7 +40,8 @@ class Log(list):
     """The lines that the Go peer would print."""
 
     def on_event(self, event):
-        self.append(f"{event.kind} {event.watermark or event.barrier}")
+        if event.kind != "inherited":  # which a daemon's restart can make a consumer suspect
+            self.append(f"{event.kind} {event.watermark or event.barrier}")
 
     def on_records(self, records):
         for r in records:

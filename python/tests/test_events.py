@@ -1,11 +1,14 @@
 """Watermarks, barriers, and producers that come and go."""
 
 import contextlib
+from unittest.mock import ANY
 
 import pytest
 from harness import PATIENCE, background
 
 from shuffled import ClosedError, ConfirmNeededError, Event, InvalidError
+
+INHERITED = Event("inherited", label=ANY)
 
 
 class Log(list):
@@ -70,7 +73,7 @@ def test_replacement_inherits_the_watermark(producer, consumer):
     p.send("k", b"after")
     first.expect(Event("watermark", 3), b"after")
     first.consumer.close()
-    Log(consumer).expect(Event("watermark", 3), b"after")
+    Log(consumer).expect(INHERITED, Event("watermark", 3), b"after")
 
 
 def test_barrier_whose_handler_raises_comes_again(producer, consumer):
@@ -84,7 +87,7 @@ def test_barrier_whose_handler_raises_comes_again(producer, consumer):
         next(c)
     with pytest.raises(ClosedError, match="disk full"):
         next(c)
-    Log(consumer).expect(Event("barrier", barrier=1), b"after")
+    Log(consumer).expect(INHERITED, Event("barrier", barrier=1), b"after")
 
 
 def test_handler_cannot_pass_for_the_end_of_input(producer, consumer):

@@ -1,18 +1,38 @@
 """The frames that the Go side tests against, each in the direction that a client uses it."""
 
+import re
+
 import pytest
 from harness import vectors
 
 from shuffled import Error
 from shuffled._errors import LinkError
+from shuffled._protocol.compression import Zstd
 from shuffled._protocol.declaration import Declaration
 from shuffled._protocol.frames import Fields, Splitter, Type, frame, numbers, pack_set
-from shuffled._protocol.messages import Batch, Close, Fragment, Hello, ProducerState, Welcome
+from shuffled._protocol.messages import (
+    Batch,
+    Close,
+    Feature,
+    Fragment,
+    Hello,
+    History,
+    ProducerState,
+    Welcome,
+)
 from shuffled._protocol.position import Kind, Position
 from shuffled._protocol.records import decode, encoder
 
 GOLDEN = vectors("frame/testdata/golden.json")
-each_frame = pytest.mark.parametrize("case", GOLDEN, ids=lambda case: case["name"])
+RUNS = vectors("frame/testdata/runs.json")
+PACKED = vectors("frame/testdata/packed.json")
+
+
+def each(cases):
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case["name"])
+
+
+each_frame = each(GOLDEN + RUNS + PACKED)
 
 
 def renamed(fields, **names):
@@ -36,11 +56,19 @@ def body(fields):
 
 
 def hello(fields):
-    fields = {**fields, "position": position(fields["position"])}
+    fields = dict(fields)
+    if "position" in fields:
+        fields["position"] = position(fields["position"])
+    else:
+        fields["position"] = Position(
+            *map(fields.pop, ("incarnation", "index", "started")), watermark=0
+        )
+    required = fields.pop("required", 0)
     if not fields.pop("consumer"):
         fields["declaration"] = declaration(fields["declaration"])
-    for name in ("exchange", "label", "token"):
-        fields[name] = fields[name].encode()
+    for name in ("exchange", "label", "token", "run"):
+        fields[name] = fields.get(name, "").encode()
+    assert Hello(**fields).required == required
     return Hello(**fields)
 
 
@@ -65,19 +93,24 @@ def check_data(want, fields):
             assert [[r.key, r.value.decode()] for r in records] == expected["records"]
 
 
-@each_frame
+@each(GOLDEN + RUNS)
 def test_golden_frame(case):
     data, want = bytes.fromhex(case["hex"]), case["fields"]
+    if history := want.get("history"):
+        lists = (tuple(history[name]) for name in ("finished", "failed"))
+        want = {**want, "history": History(history["ended"], *lists)}
     [(type_, fields)] = Splitter().feed(data)
     assert type_ == case["type"]
     match Type(type_):
-        case Type.HELLO:
+        case Type.HELLO | Type.STRICT_HELLO:
             assert hello(want).frame() == data
         case Type.WELCOME:
             assert Welcome.read(fields) == Welcome(**want)
         case Type.CLOSE:
             assert Close.read(fields) == Close(**want)
-            assert Close(**want).frame() == data
+            assert "history" in want or Close(**want).frame() == data  # only daemons say to wait
+        case Type.NOTICE:
+            assert fields.read_message() == want["message"]
         case Type.BATCH:
             check_batch(want, data)
         case Type.CONSUMERS:
@@ -97,6 +130,20 @@ def test_golden_frame(case):
             assert frame(Type.CONFIRM, position(want).pack()) == data
         case other:
             assert numbers(other, *want["numbers"]) == data
+
+
+@each([case for case in PACKED if case["fields"]["feature"] == Feature.ZSTD])
+def test_golden_packed_frame(case):
+    codec, plain = Zstd(), bytes.fromhex(case["fields"]["plain"])
+    for data in (bytes.fromhex(case["hex"]), codec.pack(plain)):
+        [(type_, fields)] = Splitter().feed(data)
+        assert (type_, codec.unpack(fields.take(fields.remaining()))) == (case["type"], plain)
+
+
+@pytest.mark.parametrize("pad", range(4))
+def test_long_message_is_cut_between_characters(pad):
+    [(_, fields)] = Splitter().feed(Close(15, "x" * pad + "😀" * 300).frame())
+    assert Close.read(fields).message == "x" * pad + "😀" * ((1024 - pad) // 4)
 
 
 @each_frame
@@ -120,6 +167,16 @@ def test_only_csv_headers_may_be_spelled_differently(pair):
     assert (not a.difference(b)) == pair["same"]
     assert a.difference(b._replace(csv_header=False))
     assert not a.difference(a._replace(csv_header=False))
+
+
+def test_long_schemas_are_quoted_where_they_differ():
+    wide = "名前," * 100
+    a, b = (
+        Declaration(0, 0, False, 1, 1, 1, 1, header.encode(), True)
+        for header in (f"id,{wide}city,{wide}", f'"ID", {wide}town,{wide}')
+    )
+    quoted = r"schema \.{3}'[名前,]+city[名前,]+'\.{3} against \.{3}'[名前,]+town[名前,]+'\.{3}"
+    assert re.fullmatch(quoted, a.difference(b))
 
 
 def test_later_fields_and_flags_are_ignored():

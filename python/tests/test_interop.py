@@ -132,7 +132,8 @@ def test_python_feeds_recv_command(binaries, daemon, spawn, producer):
     assert run_to_end(recv) == ["name", "café"]
 
 
-def test_example_counts_words(binaries, daemon, spawn):
+def test_example_counts_words(binaries, daemon, spawn, monkeypatch):
+    monkeypatch.setenv("SHUFFLED_RUN", "monday")
     text = ROOT / "docs/protocol.md"
     script = ROOT / "examples/python-workers/worker.py"
     workers = [

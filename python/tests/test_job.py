@@ -79,6 +79,24 @@ def test_bad_key_is_named(data, key, error, words):
         run(list, data, key=key, workers=1)
 
 
+def test_exception_of_the_worker_that_aborts_wins_over_its_effects(script):
+    process = script("""
+import itertools, multiprocessing, shuffled
+from shuffled._job.pool import Pool
+def work(share):
+    for _ in share:
+        if multiprocessing.current_process().name.endswith(" 2"):
+            raise KeyError("the cause")
+def collect_late(pool, collect=Pool._collect):
+    for _, pipe in pool._workers:
+        pipe.poll(None)
+    collect(pool)
+Pool._collect = collect_late
+shuffled.run(work, itertools.count(), key=int, workers=3, start_method="fork")
+""")
+    assert process.communicate()[1].endswith("KeyError: 'the cause'\n")
+
+
 def test_function_that_cannot_be_pickled_is_named():
     with pytest.raises(TypeError, match="top of a module"):
         run(lambda share: 0, [], key=0, workers=1, start_method="spawn")

@@ -11,7 +11,7 @@ import threading
 import pytest
 from harness import PATIENCE, background, until
 
-from shuffled import ConflictError, UnauthorizedError
+from shuffled import ConflictError, InvalidError, UnauthorizedError, cancel
 from shuffled._errors import Code
 from shuffled._protocol.frames import Type, frame
 from shuffled._protocol.messages import Close
@@ -107,6 +107,10 @@ def test_tls_with_client_certificates(new_daemon, daemon, producer, consumer, ce
     ):
         with pytest.raises(UnauthorizedError):
             producer(**wrong).close()
+        with pytest.raises(UnauthorizedError):
+            cancel("x", **wrong)
+    with pytest.raises(InvalidError):
+        cancel("x", addr=addr, tls=tls)
     round_trip(producer(addr=addr, tls=tls), consumer(addr=addr, tls=tls), 50_000)
 
 
@@ -155,8 +159,8 @@ def test_plain_text_cannot_end_a_link_on_which_tls_has_worked(
 @pytest.mark.parametrize(("grace", "timeout"), [(3, 2), (12, 4), (60, 10), (600, 10)])
 def test_timeout_follows_the_grace(producer, consumer, grace, timeout):
     for make in (producer, consumer):
-        assert make(grace=grace)._session.hello().timeout_ms == timeout * 1000
-        assert make("y", grace=grace, timeout=7)._session.hello().timeout_ms == 7000
+        assert make(grace=grace)._session.settings.hello.timeout_ms == timeout * 1000
+        assert make("y", grace=grace, timeout=7)._session.settings.hello.timeout_ms == 7000
 
 
 def test_zstd_shrinks_both_links(daemon, new_proxy, producer, consumer):

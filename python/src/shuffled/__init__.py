@@ -1,7 +1,7 @@
 """Send records and tables to workers by key.
 
 run does a whole job on this machine. Producer and Consumer, or their asyncio twins, are the
-two ends of an exchange on a daemon, and Daemon starts a private one.
+two ends of an exchange on a daemon, and Daemon starts a private one. cancel ends a run.
 
 Records from one producer to one consumer arrive in order. A producer keeps each record
 until its consumers have confirmed it, and both sides reconnect by themselves, so a cut
@@ -10,9 +10,12 @@ link or a restarted daemon loses nothing and repeats nothing.
 
 from ._async_consumer import AsyncConsumer
 from ._async_producer import AsyncProducer
+from ._cancel import cancel
 from ._consumer import Consumer
 from ._daemon import Daemon
 from ._errors import (
+    AlreadyFinishedError,
+    CancelledError,
     CapacityError,
     ClosedError,
     ConfirmNeededError,
@@ -26,6 +29,7 @@ from ._errors import (
     TooLargeError,
     UnauthorizedError,
     UnavailableError,
+    UnsupportedError,
     WorkerError,
 )
 from ._events import Event
@@ -35,8 +39,10 @@ from ._producer import Producer
 from ._protocol.records import Record
 
 __all__ = [
+    "AlreadyFinishedError",
     "AsyncConsumer",
     "AsyncProducer",
+    "CancelledError",
     "CapacityError",
     "ClosedError",
     "ConfirmNeededError",
@@ -55,7 +61,9 @@ __all__ = [
     "TooLargeError",
     "UnauthorizedError",
     "UnavailableError",
+    "UnsupportedError",
     "WorkerError",
+    "cancel",
     "consumer_of",
     "run",
 ]

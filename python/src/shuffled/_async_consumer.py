@@ -37,7 +37,9 @@ class AsyncConsumer(BaseConsumer):
     ) -> None:
         if error is None and self._unfinished is None:
             self._confirm_at_exit()
+        self._abort_for(error)
         await self.close()
+        self._check_abort_at_exit()
 
     def __aiter__(self) -> "AsyncConsumer":
         return self
@@ -84,6 +86,12 @@ class AsyncConsumer(BaseConsumer):
         """Leave the exchange without confirming the last record or batch handed out."""
         self._leave()
         await self._monitor.join_async()
+
+    async def abort(self, reason: str = "aborted") -> None:
+        """Close, and fail the run at once for all its clients, as Consumer.abort does."""
+        self._abort(reason)
+        await self.close()
+        self._check_abort()
 
     async def _read(self, timeout: float | None, *, one_by_one: bool) -> list[Record]:
         deadline = deadline_after(timeout)

@@ -5,6 +5,7 @@ import functools
 import ssl
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import NoReturn
 
@@ -37,6 +38,9 @@ class BaseConsumer:
         exchange: str,
         *,
         index: int = 0,
+        run: str = "",
+        fresh: bool = False,
+        abort_on_error: bool = False,
         addr: str | Iterable[str] = DEFAULT_ADDR,
         on_event: Callable[[Event], object] | None = None,
         manual_confirm: bool = False,
@@ -52,6 +56,8 @@ class BaseConsumer:
     ) -> None:
         settings = new_settings(
             exchange=exchange,
+            run=run,
+            fresh=fresh,
             index=_checks.integer("index", index, 0, MAX_PARALLELISM - 1),
             token=token,
             tls=tls,
@@ -62,13 +68,13 @@ class BaseConsumer:
             buffer_bytes=buffer_bytes,
             label=label,
         )
-        names = [Address.parse(a) for a in ([addr] if isinstance(addr, str) else addr)]
-        if not names:
-            raise InvalidError("addr is empty; it needs at least one host:port or unix:PATH")
+        names = Address.parse_all(addr)
         if on_confirm_needed and not manual_confirm:
             raise InvalidError("on_confirm_needed is called only with manual_confirm=True")
         self._on_event = on_event or (lambda event: None)
         self._on_confirm_needed = on_confirm_needed
+        self._abort_on_error = bool(abort_on_error)
+        self._abort_unchecked = False
         self._reading = threading.Lock()
         self._busy = False
         self._wake_due = 0.0
@@ -106,6 +112,7 @@ class BaseConsumer:
                 "a read began while another was going on, so the consumer was closed: read from "
                 "one place at a time, and limit a wait with next_batch(timeout=...)"
             )
+            self._abort_for(error)
             self._leave(error)
             raise error
         try:
@@ -170,6 +177,31 @@ class BaseConsumer:
             _leave(self._monitor, error)
             return not self._busy
 
+    def _abort(self, reason: object) -> None:
+        with self._monitor.lock:
+            if not self._session.over:
+                self._session.abort(str(reason))
+                self._abort_unchecked = True
+
+    def _abort_for(self, error: BaseException | None) -> None:
+        """Abort if that is the choice for errors. Ctrl-C, exit and cancellation are not errors."""
+        if self._abort_on_error and isinstance(error, Exception):
+            self._abort(repr(error))
+
+    def _check_abort(self) -> None:
+        """Once the links have left, raise if an abort has not failed the run."""
+        with self._monitor.lock:
+            unchecked, self._abort_unchecked = self._abort_unchecked, False
+            if unchecked and not self._busy:
+                self._session.check_aborted()
+
+    def _check_abort_at_exit(self) -> None:
+        """Warn where _check_abort would raise, which would hide the block's own exception."""
+        try:
+            self._check_abort()
+        except Error as error:
+            warnings.warn(str(error), RuntimeWarning, stacklevel=3)
+
     def _raise_if_failed(self) -> None:
         if self._session.error:
             raise self._session.error
@@ -195,6 +227,7 @@ class BaseConsumer:
             raise
         except BaseException as error:
             closed = ClosedError(f"the consumer was closed by {error!r}")
+            self._abort_for(error)
             self._leave(closed)
             # A loop would take these for the end of input.
             if isinstance(error, StopIteration | StopAsyncIteration):

@@ -57,6 +57,7 @@ class BaseProducer:
         unbounded: bool = False,
         schema: str | TableLike = "",
         key: str | Sequence[str] | None = None,
+        run: str = "",
         addr: str = DEFAULT_ADDR,
         index: int = 0,
         replace: bool = False,
@@ -92,6 +93,7 @@ class BaseProducer:
             buffer_bytes = min(max(DEFAULT_BUFFER_BYTES, consumers * per_consumer), 16 << 20)
         settings = new_settings(
             exchange=exchange,
+            run=run,
             index=_checks.integer("index", index, 0, (MAX_PARALLELISM if open else producers) - 1),
             token=token,
             tls=tls,
@@ -114,7 +116,7 @@ class BaseProducer:
         self._outbox = self._session.outbox
         self._monitor = Monitor(self._session)
         self._bell = LinkThread(self._monitor, self._session.link, address, tls).bell
-        name = f"producer {index} of exchange {exchange!r}"
+        name = f"producer {index} of {settings.title}"
         abandon = functools.partial(_abandon, self._monitor, self._session, name)
         self._abandoner = lifetime.track(self, self._monitor, abandon)
 

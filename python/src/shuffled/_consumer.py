@@ -15,13 +15,18 @@ class Consumer(BaseConsumer):
 
     It connects in the background, so a daemon's refusal comes from the first read. Asking
     for more confirms what was handed out before. So does leaving a with block, unless the
-    block raised. It belongs to one thread at a time, except for close and waiting_for. A read
-    that begins during another raises ClosedError, and closes the consumer.
+    block raised. It belongs to one thread at a time, except for close, abort and waiting_for.
+    A read that begins during another raises ClosedError, and closes the consumer.
 
     Args:
         exchange: The exchange's name.
         index: This consumer's place among the consumers, from 0. A new consumer takes it
             over from any earlier one, with all that was not confirmed.
+        run: The run id: up to 64 bytes that are new for each launch of a job, and the same
+            for all its clients. It keeps the job apart from others of the exchange's name.
+        fresh: Raise ConflictError rather than take over from an earlier consumer.
+        abort_on_error: Abort when an Exception leaves the with block or a handler. By default
+            the run goes on, and waits for a replacement.
         addr: The daemon or daemons that the producers use, each host:port or unix:PATH. A
             host name stands for all its addresses, and is looked up every few seconds.
         on_event: Called from within a read, between the records before an event and those
@@ -53,7 +58,9 @@ class Consumer(BaseConsumer):
     ) -> None:
         if error is None:
             self._confirm_at_exit()
+        self._abort_for(error)
         self.close()
+        self._check_abort_at_exit()
 
     def __iter__(self) -> "Consumer":
         return self
@@ -99,6 +106,17 @@ class Consumer(BaseConsumer):
         """
         if self._leave():
             self._monitor.join()
+
+    def abort(self, reason: str = "aborted") -> None:
+        """Close, and fail the run at once for all its clients, with ConsumerLostError and reason.
+
+        After close, a failure or the end of input, this only closes. UnavailableError and
+        UnsupportedError say that no daemon took the word, so that producers will find out only
+        after their grace period. The consumer is closed all the same.
+        """
+        self._abort(reason)
+        self.close()
+        self._check_abort()
 
     def _read(self, timeout: float | None, *, one_by_one: bool) -> list[Record]:
         deadline = deadline_after(timeout)

@@ -16,7 +16,7 @@ class TooLargeError(Error, ValueError):
 
 
 class ConflictError(Error):
-    """Two declarations differ, or two producers claim one index."""
+    """Declarations differ, two producers claim one index, or a fresh consumer would inherit."""
 
 
 class CapacityError(Error):
@@ -36,7 +36,19 @@ class ProducerLostError(Error):
 
 
 class ConsumerLostError(Error):
-    """A consumer left with records unconfirmed, and nobody replaced it in time."""
+    """A consumer aborted, or left with records unconfirmed and was not replaced in time."""
+
+
+class AlreadyFinishedError(Error):
+    """The run was over before this client came."""
+
+
+class CancelledError(Error):
+    """Somebody cancelled the run. It has nothing to do with asyncio's exception of this name."""
+
+
+class UnsupportedError(Error):
+    """The daemon is too old for what was asked of it."""
 
 
 class UnavailableError(Error):
@@ -63,12 +75,18 @@ class LinkError(ConnectionError):
     """The connection is of no more use, but a new one may be."""
 
 
+class WaitError(LinkError):
+    """The daemon cannot yet tell which run the client belongs to."""
+
+
 class Code(IntEnum):
     """The Close codes that this client sends or tells apart."""
 
     FINISHED = 1
     LEAVING = 2
+    MALFORMED = 4
     TOO_LARGE = 5
+    UNSUPPORTED = 7
     UNAUTHORIZED = 8
     INVALID = 9
     CONFLICT = 10
@@ -77,10 +95,14 @@ class Code(IntEnum):
     LIMIT = 13
     PRODUCER_LOST = 15
     CONSUMER_LOST = 16
+    ALREADY_FINISHED = 17
+    CANCELLED = 18
+    WAIT = 19
 
 
 _BY_CODE: dict[int, type[Error]] = {
     Code.TOO_LARGE: TooLargeError,
+    Code.UNSUPPORTED: UnsupportedError,
     Code.UNAUTHORIZED: UnauthorizedError,
     Code.INVALID: InvalidError,
     Code.CONFLICT: ConflictError,
@@ -89,6 +111,8 @@ _BY_CODE: dict[int, type[Error]] = {
     Code.LIMIT: CapacityError,
     Code.PRODUCER_LOST: ProducerLostError,
     Code.CONSUMER_LOST: ConsumerLostError,
+    Code.ALREADY_FINISHED: AlreadyFinishedError,
+    Code.CANCELLED: CancelledError,
 }
 
 

@@ -11,6 +11,7 @@ EventKind = Literal[
     "barrier_aborted",
     "producer_replaced",
     "producer_lost",
+    "inherited",
 ]
 
 
@@ -27,10 +28,14 @@ class Event:
             "barrier_aborted": the barrier cannot align, because a producer skipped it.
             "producer_replaced": a producer has joined with replace, and may repeat records.
             "producer_lost": a producer left an open exchange without closing.
+            "inherited": this consumer carries on where an earlier one left off with a
+                producer, and will not get what that one confirmed.
         watermark: The time, for a watermark.
         barrier: The id, for a barrier or an aborted one.
-        producer: The index of a replaced or lost producer.
-        label: That producer's label.
+        producer: The producer's index, for the last three kinds. When over a thousand events
+            are waiting, one stands for the rest of its kind, and has -1.
+        label: That producer's label or, with -1, how many the event stands for.
+        ended: For "inherited": nothing more will come from that producer.
     """
 
     kind: EventKind
@@ -38,3 +43,4 @@ class Event:
     barrier: int = 0
     producer: int = 0
     label: str = ""
+    ended: bool = False

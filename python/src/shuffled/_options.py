@@ -21,20 +21,23 @@ MAX_TIMEOUT_SECONDS = 3600
 MAX_GRACE_SECONDS = 24 * 3600
 
 _MAX_LABEL_BYTES = 64
+_MAX_RUN_BYTES = 64
 
 
 def new_settings(
     *,
     exchange: str,
-    index: int,
+    run: str,
     token: str,
     tls: ssl.SSLContext | None,
-    checksum: bool | None,
-    compression: Compression,
     timeout: float | None,
-    grace: float,
-    buffer_bytes: int,
-    label: str | None,
+    index: int = 0,
+    fresh: bool = False,
+    checksum: bool | None = None,
+    compression: Compression = "none",
+    grace: float = 60,
+    buffer_bytes: int = DEFAULT_BUFFER_BYTES,
+    label: str | None = None,
 ) -> Settings:
     """Return the settings of a new incarnation."""
     if not isinstance(tls, ssl.SSLContext | None):
@@ -57,7 +60,9 @@ def new_settings(
         label=_checks.text("label", label, 0, _MAX_LABEL_BYTES),
         token=_checks.text("token", token, 0, 4096),
         position=Position(1 + secrets.randbelow((1 << 64) - 1), index, time.time_ns()),
-        features=Feature.EVENTS | (Feature.ZSTD if codec else 0),
+        features=Feature.EVENTS | Feature.RUNS | (Feature.ZSTD if codec else 0),
+        run=_checks.text("run", run, 0, _MAX_RUN_BYTES),
+        fresh=bool(fresh),
     )
     buffer_bytes = _checks.integer("buffer_bytes", buffer_bytes, 1, 1 << 40)
     return Settings(hello, timeout, grace, buffer_bytes, checksum, codec)

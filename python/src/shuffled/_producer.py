@@ -36,6 +36,8 @@ class Producer(BaseProducer):
         schema: Any text up to 64 KiB, such as a CSV header, for Consumer.schema. For
             send_table, an Arrow schema or a table that has it.
         key: For send_table, the name of the key column, or a list of several.
+        run: The run id: up to 64 bytes that are new for each launch of a job, and the same
+            for all its clients. It keeps the job apart from others of the exchange's name.
         addr: The daemon's host:port or unix:PATH.
         index: This producer's place among the producers, from 0.
         replace: Take index over from an earlier producer that did not finish.

@@ -22,6 +22,7 @@ const (
 
 var (
 	addr      = flag.String("addr", "", "daemons, with commas between")
+	runID     = flag.String("run", "", "the run id")
 	index     = flag.Int("index", 0, "this client's index")
 	producers = flag.Int("producers", 1, "producers in all")
 	consumers = flag.Int("consumers", 1, "consumers in all")
@@ -42,6 +43,7 @@ func main() {
 func produce(ctx context.Context) error {
 	p, err := client.NewProducer(client.ProducerConfig{
 		Addr: *addr, Exchange: exchange, Index: *index, Producers: *producers, Consumers: *consumers,
+		Options: client.Options{Run: *runID},
 	})
 	if err != nil {
 		return err
@@ -66,13 +68,14 @@ func produce(ctx context.Context) error {
 func consume(ctx context.Context) error {
 	out := bufio.NewWriter(os.Stdout)
 	c, err := client.NewConsumer(client.ConsumerConfig{
-		Addrs: strings.Split(*addr, ","), Exchange: exchange, Index: *index,
+		Addrs: strings.Split(*addr, ","), Exchange: exchange, Index: *index, Options: client.Options{Run: *runID},
 		OnEvent: func(e client.Event) error {
 			switch e.Kind {
 			case client.EventWatermark:
 				fmt.Fprintln(out, "watermark", e.Watermark)
 			case client.EventBarrier:
 				fmt.Fprintln(out, "barrier", e.Barrier)
+			case client.EventInherited: // which a daemon's restart can make a consumer suspect
 			default:
 				return fmt.Errorf("unexpected event %+v", e)
 			}

@@ -22,6 +22,7 @@ from .worker import Task
 R = TypeVar("R")
 StartMethod = Literal["fork", "forkserver", "spawn"]
 
+_EXCHANGE = "job"
 _DAEMON_MIB = 512  # enough for the largest record
 _DAEMON_MIB_PER_WORKER = 1
 
@@ -61,20 +62,20 @@ def run(
     workers = _checks.integer("workers", workers, 1, MAX_PARALLELISM)
     context = multiprocessing.get_context(start_method or _default_start_method())
     feed = open_feed(data, key)
-    exchange = f"job-{secrets.token_hex(8)}"
     with contextlib.ExitStack() as stack:
         memory = f"{_DAEMON_MIB + _DAEMON_MIB_PER_WORKER * workers}MiB"
         daemon = stack.enter_context(Daemon(memory=memory))
         # The pool sees a process die, so silence, as under a debugger, need not mean anything.
         link: dict[str, Any] = {
             "addr": daemon.addr,
+            "run": secrets.token_hex(8),
             "timeout": MAX_TIMEOUT_SECONDS,
             "grace": MAX_GRACE_SECONDS,
         }
         pool = stack.enter_context(contextlib.closing(Pool(context, daemon)))
-        pool.start(Task(function, exchange, link, feed.open_share), workers)
+        pool.start(Task(function, _EXCHANGE, link, feed.open_share), workers)
         producer = Producer(
-            exchange, consumers=workers, max_record_bytes=MAX_RECORD_BYTES, **link, **feed.settings
+            _EXCHANGE, consumers=workers, max_record_bytes=MAX_RECORD_BYTES, **link, **feed.settings
         )
         stack.callback(producer.abort)
         return pool.supervise(lambda: feed.send(producer, workers), producer)

@@ -12,7 +12,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from .._daemon import Daemon, describe_exit
-from .._errors import ClosedError, WorkerError
+from .._errors import ClosedError, ConsumerLostError, WorkerError
 from .._producer import Producer
 from .worker import Failure, Task, work
 
@@ -65,6 +65,11 @@ class Pool:
                 feed()
             producer.close()
             self._watcher.join()
+        except ConsumerLostError:
+            if self._watcher:  # a worker has aborted, and its report says why
+                self._watcher.join()
+            if self._failure is None:
+                raise
         except (_Interrupted, ClosedError):
             if self._failure is None:
                 raise
@@ -100,6 +105,9 @@ class Pool:
         try:
             while len(self._results) < len(self._workers) and not self._closing:
                 self._collect()
+            for index, result in self._results.items():
+                if isinstance(result, Failure):
+                    raise result.error(index)
         except BaseException as failure:
             self._failure = failure
             interrupt()
@@ -124,7 +132,7 @@ def _receive(index: int, process: BaseProcess, pipe: Connection) -> Any:
         how = "closed its pipe" if process.exitcode is None else describe_exit(process.exitcode)
         raise WorkerError(f"worker {index} (pid {process.pid}) {how} before it had a result")
     result = pickle.loads(report)
-    if isinstance(result, Failure):
+    if isinstance(result, Failure) and not result.secondary:
         raise result.error(index)
     return result
 

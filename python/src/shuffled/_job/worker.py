@@ -1,5 +1,6 @@
 """What a worker process does, and what it reports."""
 
+import contextlib
 import gc
 import multiprocessing
 import os
@@ -12,7 +13,7 @@ from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from .._consumer import Consumer
-from .._errors import WorkerError
+from .._errors import ConsumerLostError, Error, WorkerError
 
 
 class Task(NamedTuple):
@@ -29,6 +30,7 @@ class Failure(NamedTuple):
 
     traceback: str
     pickled: bytes  # empty if it cannot be
+    secondary: bool  # it came after another worker's abort
 
     def error(self, index: int) -> BaseException:
         """Return the exception, caused by one that shows where the worker was."""
@@ -49,14 +51,20 @@ def work(task: Task, index: int, pipe: Connection) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     gc.freeze()  # or each full collection would walk, and so copy, all that a fork inherited
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    consumer = None
     try:
-        pipe.send(_result(task, index))
+        consumer = Consumer(task.exchange, index=index, **task.link)
+        pipe.send(_result(task, consumer))
     except BaseException as error:
-        pipe.send(_failure(error))
+        run_error = consumer._session.error if consumer else None
+        # The report goes first, so that the parent has the cause when the abort's effects come.
+        pipe.send(_failure(error, secondary=isinstance(run_error, ConsumerLostError)))
+        if consumer:
+            with contextlib.suppress(Error):  # the parent ends the job in any case
+                consumer.abort(repr(error))
 
 
-def _result(task: Task, index: int) -> Any:
-    consumer = Consumer(task.exchange, index=index, **task.link)
+def _result(task: Task, consumer: Consumer) -> Any:
     result = task.function(task.open_share(consumer))
     if isinstance(result, Iterator):  # which could not be read once this process is gone
         result = list(result)
@@ -65,13 +73,15 @@ def _result(task: Task, index: int) -> Any:
     return result
 
 
-def _failure(error: BaseException) -> Failure:
+def _failure(error: BaseException, *, secondary: bool) -> Failure:
     text = "".join(traceback.format_exception(error)).rstrip()
     try:
         # SystemExit and its kind would end the caller as if that were its own wish.
-        return Failure(text, pickle.dumps(error) if isinstance(error, Exception) else b"")
+        return Failure(
+            text, pickle.dumps(error) if isinstance(error, Exception) else b"", secondary
+        )
     except Exception:
-        return Failure(text, b"")
+        return Failure(text, b"", secondary)
 
 
 def _exit_with_parent() -> None:

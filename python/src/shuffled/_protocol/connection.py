@@ -1,14 +1,16 @@
 """One connection, from Hello to Close: its features, heartbeats and compression."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import Generic
 
-from .._errors import Code, Error, LinkError, from_code
+from .._errors import Code, Error, LinkError, UnsupportedError, WaitError
 from .frames import Fields, Splitter, Type, frame
 from .messages import Close, Feature, Welcome
 from .session import L, Session
 
-_HEARTBEAT = frame(Type.HEARTBEAT)
+_MAX_ECHOES = 64  # that wait for a daemon which is not reading
+_LASTING_SECONDS = 1.0  # a connection this old has been of use
 # The features that a client cannot do without, once it has asked for them.
 _REQUIRED = {Feature.ZSTD: "zstd compression"}
 
@@ -21,19 +23,20 @@ class Connection(Generic[L]):
 
     def __init__(self, session: Session[L], link: L, *, exposed: bool, now: float) -> None:
         settings = session.settings
-        hello = session.hello()._replace(resume=link.welcomed)
+        hello = session.hello(link)._replace(
+            resume=link.welcomed, age_ns=int((now - session.created_at) * 1e9)
+        )
         if exposed if settings.checksum is None else settings.checksum:
             hello = hello._replace(features=hello.features | Feature.CHECKSUM)
         self.hello = hello
-        self.proven = False  # the daemon has said more than Welcome
         self.closing = False  # the session's last frames have been taken
         self._session = session
         self._link = link
         self._codec = settings.codec
         self._splitter = Splitter()
         self._unpacked = Splitter()
-        self._owes_heartbeat = False
-        self._heard_at = self._spoke_at = now
+        self._echoes: deque[bytes] = deque(maxlen=_MAX_ECHOES)
+        self._heard_at = self._spoke_at = self._welcomed_at = now
 
     def receive(self, data: bytes, now: float) -> None:
         """Take the bytes that have arrived, which may be none."""
@@ -45,7 +48,7 @@ class Connection(Generic[L]):
         self._session.tick(now)
         for type_, fields in self._frames(data):
             if type_ == Type.CLOSE:
-                self._on_close(Close.read(fields))
+                self._on_close(Close.read(fields), now)
             elif not self.closing:
                 self._on_frame(type_, fields, now)
 
@@ -56,9 +59,10 @@ class Connection(Generic[L]):
             return b""
         self.closing = session.over
         frames = session.outgoing(self._link, now)
-        if self._owes_heartbeat or now - self._spoke_at >= session.settings.timeout / 2:
-            self._owes_heartbeat = False
-            frames.append(_HEARTBEAT)
+        frames += (frame(Type.HEARTBEAT, payload) for payload in self._echoes)
+        self._echoes.clear()
+        if not frames and now - self._spoke_at >= session.settings.timeout / 2:
+            frames.append(frame(Type.HEARTBEAT))
         if self.closing and session.close_reason:
             frames.append(session.close_reason.frame())
         if frames:
@@ -70,6 +74,8 @@ class Connection(Generic[L]):
         """Take note that the connection has ended."""
         if self._link.connected:
             self._link.connected = False
+            if now - self._welcomed_at >= _LASTING_SECONDS:
+                self._link.note_progress()
             self._session.on_drop(self._link, now)
 
     def _frames(self, data: bytes) -> Iterator[tuple[int, Fields]]:
@@ -82,8 +88,10 @@ class Connection(Generic[L]):
     def _on_frame(self, type_: int, fields: Fields, now: float) -> None:
         link = self._link
         if link.connected:
-            self.proven = True
-            self._owes_heartbeat |= type_ == Type.HEARTBEAT
+            if type_ == Type.HEARTBEAT:
+                self._echoes.append(fields.take(min(fields.remaining(), 8)))
+            elif type_ == Type.NOTICE:
+                link.notice = fields.read_message()
             self._session.on_frame(link, type_, fields, now)
         elif link.retired:
             raise LinkError("no longer listed")
@@ -96,15 +104,21 @@ class Connection(Generic[L]):
         link = self._link
         for feature, name in _REQUIRED.items():
             if self.hello.features & ~welcome.features & feature:
-                raise Error(f"daemon {link.name} does not support {name}: upgrade it")
-        link.connected = link.welcomed = True
+                raise UnsupportedError(f"daemon {link.name} does not support {name}: upgrade it")
+        link.connected = link.welcomed = link.tried = True
+        link.waiting, link.features, link.notice = False, welcome.features, ""
+        self._welcomed_at = now
         self._session.on_welcome(link, welcome, now)
 
-    def _on_close(self, close: Close) -> None:
+    def _on_close(self, close: Close, now: float) -> None:
         link = self._link
-        link.retired |= self.closing or not close.retry
+        if not link.connected:
+            close = self.hello.interpret(close)
+        link.retired |= not close.retry
+        link.told |= close.fails_run() or (self.closing and not close.retry)
+        if close.code == Code.WAIT and close.retry:
+            self._session.on_wait(link, close.history, now)
+            raise WaitError(close.message)
         if not self.closing:
             self._session.on_close(link, close)
-            if not close.retry and close.code != Code.FINISHED:
-                raise from_code(close.code, f"daemon {link.name}: {close.message}")
         raise LinkError(close.message)

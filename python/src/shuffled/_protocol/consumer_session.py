@@ -1,22 +1,39 @@
 """A consumer's dealings with its daemons."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from .._errors import Code, Error, ProducerLostError
+from .._errors import (
+    ClosedError,
+    Code,
+    ConflictError,
+    Error,
+    UnavailableError,
+    UnsupportedError,
+)
 from .._events import Event
 from .deadlines import Deadlines
 from .declaration import Declaration
+from .evidence import verdict, with_evidence
 from .frames import MAX_RECORD_BYTES, Fields, Type, frame, numbers
-from .messages import FRAGMENT_HEADER_BYTES, Close, Fragment, Hello, ProducerState, Welcome
+from .messages import (
+    FRAGMENT_HEADER_BYTES,
+    Close,
+    Feature,
+    Fragment,
+    Hello,
+    History,
+    ProducerState,
+    Welcome,
+)
 from .position import Kind
 from .records import Record, decode
 from .session import Session
 from .settings import Settings
-from .source import Source
+from .source import Source, Sources
 from .table import Cursor, Table
-from .window import MIN_WINDOW_BYTES, Window
+from .window import MIN_WINDOW_BYTES
 
 _CHECK_SECONDS = 0.05
 
@@ -37,10 +54,10 @@ class ConsumerSession(Session[Source]):
     """Merges every daemon's fragments into one sequence without repeats, and confirms it."""
 
     def __init__(self, settings: Settings, *, manual: bool, now: float) -> None:
-        super().__init__(settings)
+        super().__init__(settings, now)
         self.manual = manual
         self.table = Table(settings.slot)
-        self.sources: list[Source] = []
+        self.sources = Sources()
         self.deadlines = Deadlines(self.table, self.sources, settings.grace, now)
         self.delivery: Delivery | None = None
         self.one_by_one = False  # the last read was of a record, not a batch
@@ -58,7 +75,35 @@ class ConsumerSession(Session[Source]):
         super().end(error, close_reason)
 
     def wants(self, link: Source) -> bool:
-        return not link.is_alias_among(self.sources)
+        return self.sources.is_wanted(link)
+
+    def owes_word(self, link: Source) -> bool:
+        if not self.fails_run():  # only the application's last confirmations are worth it
+            return isinstance(self.error, ClosedError) and super().owes_word(link)
+        # A daemon that says to wait may be about to start another run, which the failure of
+        # this one must not reach. That cannot be so for a consumer that has joined none.
+        return self.wants(link) and not (link.waiting and any(s.welcomed for s in self.sources))
+
+    def abort(self, reason: str) -> None:
+        """End the session with a word that fails the run."""
+        label = self.settings.hello.label.decode(errors="replace")
+        who = f"consumer {self.settings.slot} ({label}) of {self.settings.title}"
+        word = Close(Code.CONSUMER_LOST, f"{who} failed: {reason}")
+        self.end(ClosedError(f"the consumer was aborted: {reason}"), word)
+
+    def check_aborted(self) -> None:
+        """Raise if no daemon has taken the word of an abort."""
+        told = [source for source in self.sources if source.told]
+        if any(source.features & Feature.RUNS or not source.welcomed for source in told):
+            return
+        outcome = "so producers will wait for their grace period"
+        if told:
+            raise UnsupportedError(
+                f"daemon {told[0].name} is too old to let a consumer fail the job (it lacks the "
+                f"runs feature), {outcome}: upgrade it"
+            )
+        troubles = "; ".join(map(str, self.sources)) or self.deadlines.lookup_trouble
+        raise UnavailableError(f"no daemon could be told of the abort, {outcome}: {troubles}")
 
     def fail(self, error: Error) -> None:
         self.end(error, Close(Code.LEAVING, str(error)))
@@ -77,16 +122,27 @@ class ConsumerSession(Session[Source]):
     def waiting_for(self) -> str:
         return self.deadlines.waiting_for()
 
-    def hello(self) -> Hello:
-        return self.settings.hello._replace(manual=self.manual)
+    def hello(self, link: Source) -> Hello:
+        hello = self.settings.hello._replace(manual=self.manual)
+        return with_evidence(hello, self.table, self.sources, link)
 
     def on_welcome(self, link: Source, welcome: Welcome, now: float) -> None:
-        link.daemon = welcome.daemon
-        link.changed_at = now
-        link.declared = False
-        link.window = Window()
-        link.unsent = {c.incarnation for c in self.table.holders.values() if c.confirmed.ended}
+        link.daemon, link.replaced, link.changed_at = welcome.daemon, welcome.replaced, now
+        link.declared = link.left = False
+        # These go out ahead of any credit, so that the daemon does not repeat what they cover.
+        link.unsent = {
+            c.incarnation
+            for c in self.table.cursors.values()
+            if c.last_source is link or (c.confirmed.ended and not self.table.is_open())
+        }
         self.deadlines.on_welcome(welcome, now)
+        link.history = welcome.history
+        self._check_history(link, self.table.cursors)
+
+    def on_wait(self, link: Source, history: History, now: float) -> None:
+        self.deadlines.on_wait(now)
+        link.history = history
+        self._check_history(link, self.table.cursors)
 
     def on_frame(self, link: Source, type_: int, fields: Fields, now: float) -> None:
         link.heard_at = now
@@ -108,20 +164,29 @@ class ConsumerSession(Session[Source]):
                 self.confirm_requested = True
 
     def on_close(self, link: Source, close: Close) -> None:
-        if close.code == Code.FINISHED:
-            # A producer that is still running at another daemon proves that word out of date.
-            holders = self.table.holders.values()
-            self._finished |= all(c.seen.ended or c.last_source is link for c in holders)
-        elif close.code == Code.LEAVING and link.connected:
-            self.deadlines.daemon_left = True
-        elif close.code == Code.PRODUCER_LOST and not close.retry:
+        table = self.table
+        if close.retry:
+            link.left = close.code == Code.LEAVING
+        elif close.code == Code.FINISHED and table.declaration is None:
+            over = (
+                f"an earlier consumer has read all of this one's input from {self.settings.title}"
+            )
+            self.fail(Close(Code.ALREADY_FINISHED, over).error(link.name))
+        elif close.code == Code.FINISHED or (
+            close.code == Code.ALREADY_FINISHED and table.has_read and table.all_ended()
+        ):
+            self._on_finished(link)
+        elif close.fails_run() and (close.code == Code.CANCELLED or not table.is_open()):
             # Passing it on lets the other daemons' producers hear why.
-            self.end(ProducerLostError(f"daemon {link.name}: {close.message}"), close)
+            self.end(close.error(link.name), close)
+        else:
+            self.fail(close.error(link.name))
 
     def on_drop(self, link: Source, now: float) -> None:
         link.changed_at = now
-        # The next connection will bring these again.
-        self._inbox = deque(item for item in self._inbox if item[0] is not link)
+        self.deadlines.daemon_left = link.left
+        # Frames that arrived whole stay in the inbox, so a link that carries one makes progress.
+        link.window.reset()
         for cursor in self.table.cursors.values():
             if link in cursor.sources:
                 cursor.sources.remove(link)
@@ -170,8 +235,7 @@ class ConsumerSession(Session[Source]):
 
     def input_ended(self) -> bool:
         """Report whether every wired producer has ended."""
-        gate = self.table.gate
-        return self._finished or (gate is not None and not gate.unended)
+        return self._finished or self.table.all_ended()
 
     def _confirm_empty_producers(self) -> None:
         """Confirm Ends unasked while the header is awaited: its producer may start only then."""
@@ -185,17 +249,58 @@ class ConsumerSession(Session[Source]):
             if cursor := self.table.cursors.get(state.position.incarnation):
                 self.table.forget(cursor)
             return
-        if state.position.incarnation not in self.table.cursors:
-            self.deadlines.on_new_cursor(state, now)
+        known = self.table.cursors.get(state.position.incarnation)
+        if known is None:
+            self._meet(source, state, now)
+        if self.over:
+            return
+        before = known.confirmed if known else None
         self._report(self.table.resolve(state.position.resolved))
         cursor = self.table.learn(state, now)
         if state.local:
             cursor.sources.add(source)
             cursor.last_source, cursor.declared_lost = source, False
+            cursor.label, cursor.grace = state.label, state.grace_ms / 1000
             if cursor.confirmed != state.position:
                 source.unsent.add(cursor.incarnation)
-        if state.position.ended:
+        if cursor.confirmed.ended and cursor.confirmed != before:
             self._report([cursor])
+
+    def _meet(self, source: Source, state: ProducerState, now: float) -> None:
+        """Look at a new producer. What has been confirmed of it went to an earlier consumer."""
+        at, hello = state.position, self.settings.hello
+        inherits = at.next or at.skip or at.ended or state.inherited
+        if inherits and hello.fresh:
+            raise ConflictError(
+                f"a fresh start on {self.settings.title} was refused, because an earlier consumer "
+                f"has read from producer {at.slot}: use a new run id, or cancel the other run"
+            )
+        for other in self.sources:
+            self._check_history(other, (at.incarnation,))
+        if inherits or (source.replaced and at.started < hello.position.started):
+            event = Event("inherited", producer=at.slot, label=state.label, ended=at.ended)
+            self.table.events.tell(event)
+        self.deadlines.on_new_cursor(source, state, now)
+
+    def _check_history(self, source: Source, incarnations: Collection[int]) -> None:
+        """Fail if these producers belong to a run that the source's daemon saw end."""
+        if word := verdict(source.history, incarnations, self.table, self.settings.title):
+            self.on_close(source, word)
+
+    def _on_finished(self, source: Source) -> None:
+        """Take a daemon's word that this index has confirmed the End of every producer."""
+        table = self.table
+        for cursor in table.cursors.values():
+            if cursor.last_source is source and not cursor.confirmed.done:
+                cursor.confirmed = cursor.confirmed._replace(done=True)
+                self._report([cursor])
+        # A producer that is still running at another daemon proves that word out of date.
+        holders = table.holders.values()
+        if self._finished or not all(c.seen.ended or c.last_source is source for c in holders):
+            return
+        self._finished = True
+        for i in sorted(table.gate.unended - table.holders.keys() if table.gate else ()):
+            table.events.tell(Event("inherited", producer=i, ended=True))
 
     def _open(self, source: Source, fragment: Fragment) -> Delivery | None:
         """Act on a fragment from the inbox, and return its new records if it has any."""
@@ -204,6 +309,8 @@ class ConsumerSession(Session[Source]):
         cursor = table.cursors.get(fragment.incarnation)
         if cursor is None or table.declaration is None or fragment.seq < cursor.seen.next:
             return None
+        table.has_read = True
+        source.note_progress()
         skip = cursor.seen.skip if fragment.seq == cursor.seen.next else 0
         if skip >= fragment.records:
             table.advance(cursor, cursor.seen.past(fragment.seq, fragment.kind, fragment.body))
@@ -229,7 +336,7 @@ class ConsumerSession(Session[Source]):
     def _report(self, cursors: Iterable[Cursor]) -> None:
         for cursor in cursors:
             # Every daemon keeps an End, so that a replacement can learn it from any.
-            everywhere = cursor.confirmed.ended and self.table.gate is not None
+            everywhere = cursor.confirmed.ended and not self.table.is_open()
             for source in self.sources:
                 if source.connected and (everywhere or source in cursor.sources):
                     source.unsent.add(cursor.incarnation)

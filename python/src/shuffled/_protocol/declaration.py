@@ -1,9 +1,11 @@
 """An exchange's declaration, and the wiring that follows from it."""
 
+import operator
 import re
 import struct
 import unicodedata
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Literal, NamedTuple, get_args
 
 from .. import _checks
@@ -20,6 +22,9 @@ MAX_PARALLELISM = 32768
 MAX_SCHEMA_BYTES = 64 << 10
 
 _LAYOUT = "<BBBHHHI"
+_COLUMN = re.compile(r"[^,;\t|]*[,;\t|]?")
+_QUOTED_CHARACTERS = 200
+_CHARACTERS_BEFORE = 60
 _POINTWISE = (PARTITIONERS.index("forward"), PARTITIONERS.index("rescale"))
 
 
@@ -78,17 +83,32 @@ class Declaration(NamedTuple):
         if self.schema == other.schema or self.awaits_header() or other.awaits_header():
             return True
         are_headers = self.csv_header and other.csv_header
-        return are_headers and _canonical(self.schema) == _canonical(other.schema)
+        a, b = (d.schema.decode(errors="surrogateescape") for d in (self, other))
+        return are_headers and _canonical(a) == _canonical(b)
 
     def difference(self, other: "Declaration") -> str:
         """Name the fields that conflict, with both values, or return "" if none does."""
         schema = self.schema if self._schema_agrees(other) else other.schema
-        other = other._replace(schema=schema, csv_header=self.csv_header)
+        other = other._replace(schema=schema)
         return ", ".join(
-            f"{name} {_contrast(mine, theirs)}"
+            f"{name} {self._contrast(other)}"
+            if name == "schema"
+            else f"{name} {mine} against {theirs}"
             for name, mine, theirs in zip(self._fields, self, other, strict=True)
-            if mine != theirs
+            if mine != theirs and name != "csv_header"
         )
+
+    def _contrast(self, other: "Declaration") -> str:
+        """Quote two schemas, from shortly before they differ."""
+        a, b = (d.schema.decode(errors="surrogateescape") for d in (self, other))
+        i = j = 0
+        if self.csv_header and other.csv_header:  # pass the columns that differ only in spelling
+            for x, y in zip(_COLUMN.findall(a), _COLUMN.findall(b), strict=False):
+                if _canonical(x) != _canonical(y):
+                    break
+                i, j = i + len(x), j + len(y)
+        same = sum(1 for _ in takewhile(bool, map(operator.eq, a[i:], b[j:])))
+        return f"{_excerpt(a, i + same)} against {_excerpt(b, j + same)}"
 
     def consumers_of(self, producer: int) -> range:
         """Return the consumers wired to a producer."""
@@ -105,20 +125,18 @@ class Declaration(NamedTuple):
         return [i for i in range(self.producers) if consumer in self.consumers_of(i)]
 
 
-def _canonical(header: bytes) -> str:
+def _canonical(header: str) -> str:
     """Return a CSV header without its case, quotes and stray spaces."""
-    text = header.decode(errors="surrogateescape").replace('"', "").replace("\xa0", " ")
+    text = header.replace('"', "").replace("\xa0", " ")
     text = re.sub(" +", " ", unicodedata.normalize("NFC", text.casefold()))
     return re.sub(r"(?<![^\W_]) | (?![^\W_])", "", text)  # [^\W_] is a letter or a number
 
 
-def _contrast(mine: object, theirs: object) -> str:
-    """Show two values, and of long schemas the part where they begin to differ."""
-    if isinstance(mine, bytes) and isinstance(theirs, bytes):
-        same = next((i for i, (a, b) in enumerate(zip(mine, theirs, strict=False)) if a != b), None)
-        start = max((min(len(mine), len(theirs)) if same is None else same) - 60, 0)
-        mine, theirs = (s[start : start + 160].decode(errors="replace") for s in (mine, theirs))
-    return f"{mine!r} against {theirs!r}"
+def _excerpt(schema: str, at: int) -> str:
+    """Quote a schema, or of a long one the part around an offset."""
+    start = max(at - _CHARACTERS_BEFORE, 0) if len(schema) > _QUOTED_CHARACTERS else 0
+    end = start + _QUOTED_CHARACTERS
+    return f"{'...' if start else ''}{schema[start:end]!r}{'...' if end < len(schema) else ''}"
 
 
 def partitioner_number(partitioner: str | Callable[..., int]) -> int:

@@ -1,5 +1,6 @@
 """Framing: headers, checksums, and the primitive fields of a payload."""
 
+import re
 import struct
 from collections.abc import Collection, Iterator
 from enum import IntEnum
@@ -13,6 +14,7 @@ MAX_PAYLOAD_BYTES = MAX_RECORD_BYTES + (64 << 10)
 
 _CHECKED = struct.Struct("<BBII")
 _HEADER = struct.Struct("<BBIIH")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 class Type(IntEnum):
@@ -35,6 +37,8 @@ class Type(IntEnum):
     DATA = 15
     CONFIRM = 16
     PACKED = 17
+    STRICT_HELLO = 18
+    NOTICE = 19
 
 
 def frame(type_: Type, payload: bytes = b"", *, checksum: bool = True) -> bytes:
@@ -51,6 +55,11 @@ def numbers(type_: Type, *values: int) -> bytes:
 def pack_bytes(data: bytes) -> bytes:
     """Return a bytes or text field."""
     return struct.pack("<I", len(data)) + data
+
+
+def pack_list(items: Collection[bytes]) -> bytes:
+    """Return a list field."""
+    return struct.pack("<H", len(items)) + b"".join(items)
 
 
 def pack_set(indexes: Collection[int]) -> bytes:
@@ -90,6 +99,14 @@ class Fields:
     def read_text(self) -> str:
         """Read a text field."""
         return self.read_bytes().decode(errors="replace")
+
+    def read_message(self) -> str:
+        """Read a message field. It is bound for terminals, so control characters become spaces."""
+        return _CONTROL.sub(" ", self.read_text())
+
+    def read_numbers(self) -> tuple[int, ...]:
+        """Read a list of u64."""
+        return self.unpack(f"<{self.unpack('<H')[0]}Q")
 
     def read_set(self) -> set[int]:
         """Read a set field."""

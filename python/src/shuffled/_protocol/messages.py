@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
+from .._errors import Code, Error, from_code
 from .declaration import Declaration
-from .frames import Fields, Type, frame, pack_bytes, pack_set
+from .frames import Fields, Type, frame, pack_bytes, pack_list, pack_set
 from .position import Kind, Position
 
 MAX_BATCH_BYTES = 65_504
@@ -23,6 +24,26 @@ class Feature(IntEnum):
     EVENTS = 1
     CHECKSUM = 2
     ZSTD = 8
+    RUNS = 16
+
+
+class History(NamedTuple):
+    """The runs of an exchange's name that are over, by their clients' incarnations."""
+
+    ended: int = 0
+    finished: tuple[int, ...] = ()
+    failed: tuple[int, ...] = ()
+
+    @staticmethod
+    def read(fields: Fields) -> "History":
+        """Decode a history."""
+        [ended] = fields.unpack("<q")
+        return History(ended, fields.read_numbers(), fields.read_numbers())
+
+    def pack(self) -> bytes:
+        """Encode the history."""
+        lists = ([struct.pack("<Q", n) for n in ns] for ns in (self.finished, self.failed))
+        return struct.pack("<q", self.ended) + b"".join(map(pack_list, lists))
 
 
 class Hello(NamedTuple):
@@ -40,6 +61,29 @@ class Hello(NamedTuple):
     sent: int = 0
     finished: Collection[int] = ()
     declaration: Declaration | None = None
+    # The rest goes with the runs feature.
+    run: bytes = b""
+    fresh: bool = False
+    unanswered: bool = False
+    cancel: bool = False
+    age_ns: int = 0
+    met: Collection[tuple[int, int]] = ()  # producers' indexes and incarnations
+    history: History = History()
+
+    @property
+    def required(self) -> int:
+        """The features that a daemon must not ignore."""
+        return Feature.RUNS if self.run or self.fresh or self.cancel else 0
+
+    def interpret(self, answer: "Close") -> "Close":
+        """Return what a refusal means. A daemon too old for a strict Hello calls it malformed."""
+        if not (self.required and answer.code == Code.MALFORMED):
+            return answer
+        return Close(
+            Code.UNSUPPORTED,
+            "it is too old for run ids, fresh and cancel (it lacks the runs feature): "
+            "upgrade it, or do without them",
+        )
 
     def frame(self) -> bytes:
         """Encode the frame."""
@@ -51,7 +95,15 @@ class Hello(NamedTuple):
         ]
         if self.declaration:
             parts += struct.pack("<Q", self.sent), pack_set(self.finished), self.declaration.pack()
-        return frame(Type.HELLO, b"".join(parts))
+        if self.features & Feature.RUNS:
+            flags = self.fresh | self.unanswered << 1 | self.cancel << 2
+            parts += (
+                struct.pack("<IBQ", self.required, flags, self.age_ns),
+                pack_bytes(self.run),
+                pack_list([struct.pack("<HQ", *producer) for producer in self.met]),
+                self.history.pack(),
+            )
+        return frame(Type.STRICT_HELLO if self.required else Type.HELLO, b"".join(parts))
 
 
 class Welcome(NamedTuple):
@@ -61,12 +113,14 @@ class Welcome(NamedTuple):
     daemon: int
     next: int
     replaced: bool
+    history: History = History()
 
     @staticmethod
     def read(fields: Fields) -> "Welcome":
         """Decode the payload."""
         features, daemon, next_, flags = fields.unpack("<IQQB")
-        return Welcome(features, daemon, next_, bool(flags & 1))
+        history = History.read(fields) if features & Feature.RUNS else History()
+        return Welcome(features, daemon, next_, bool(flags & 1), history)
 
 
 class Close(NamedTuple):
@@ -75,12 +129,24 @@ class Close(NamedTuple):
     code: int
     message: str = ""
     retry: bool = False
+    history: History = History()  # from a daemon that says to wait
 
     @staticmethod
     def read(fields: Fields) -> "Close":
         """Decode the payload."""
         code, flags = fields.unpack("<HB")
-        return Close(code, fields.read_text(), bool(flags & 1))
+        message = fields.read_message()
+        history = History.read(fields) if code == Code.WAIT else History()
+        return Close(code, message, bool(flags & 1), history)
+
+    def fails_run(self) -> bool:
+        """Report whether this says that the whole run has failed."""
+        failures = (Code.PRODUCER_LOST, Code.CONSUMER_LOST, Code.CANCELLED)
+        return self.code in failures and not self.retry
+
+    def error(self, daemon: str) -> Error:
+        """Return the exception for a daemon's last word."""
+        return from_code(self.code, f"daemon {daemon}: {self.message}")
 
     def frame(self) -> bytes:
         """Encode the frame, cutting a long message."""

@@ -2,11 +2,11 @@
 
 import math
 
-from .._errors import ClosedError, Code, ConflictError, ConsumerLostError, Error, UnavailableError
+from .._errors import ClosedError, Code, ConsumerLostError, Error, UnavailableError
 from .declaration import Declaration
 from .frames import Fields, Type, frame, numbers, pack_set
 from .link import Link
-from .messages import Close, Feature, Hello, Welcome
+from .messages import Close, Feature, Hello, History, Welcome
 from .outbox import Outbox
 from .position import Kind
 from .session import Session, name_all
@@ -22,7 +22,7 @@ class ProducerSession(Session[Link]):
     def __init__(
         self, name: str, settings: Settings, declaration: Declaration, *, replace: bool, now: float
     ) -> None:
-        super().__init__(settings)
+        super().__init__(settings, now)
         self.link = Link(name)
         self.outbox = Outbox(
             settings.hello.position._replace(replace=replace), settings.buffer_bytes
@@ -32,6 +32,7 @@ class ProducerSession(Session[Link]):
         self._declaration = declaration
         self._wired = set(declaration.consumers_of(settings.slot))
         self._sent = 0
+        self._arrived = 0  # the batch that the daemon last asked for
         self._resolved = 0
         self._present: set[int] = set()
         self._finished: set[int] = set()
@@ -65,7 +66,7 @@ class ProducerSession(Session[Link]):
     def waiting_for(self) -> str:
         if not self.link.connected:
             return str(self.link)
-        return name_all("consumer", self._wired - self._present - self._finished)
+        return self.link.explain(name_all("consumer", self._wired - self._present - self._finished))
 
     def fail(self, error: Error) -> None:
         code = Code.CONSUMER_LOST if isinstance(error, ConsumerLostError) else Code.PRODUCER_LOST
@@ -90,7 +91,7 @@ class ProducerSession(Session[Link]):
                     )
                 )
 
-    def hello(self) -> Hello:
+    def hello(self, link: Link) -> Hello:
         return self.settings.hello._replace(
             position=self.outbox.confirmed._replace(resolved=self._resolved),
             sent=self._sent,
@@ -102,10 +103,15 @@ class ProducerSession(Session[Link]):
         self._check_batches(welcome.next, self.outbox.confirmed.next, self._sent)
         self._heard_at = self._progress_at = now
         self._checksum = bool(welcome.features & Feature.CHECKSUM)
-        self._next = welcome.next
+        if welcome.next > self._arrived:
+            link.note_progress()
+        self._next = self._arrived = welcome.next
         self._barrier = self.outbox.barrier_before(welcome.next)
         self._credit = self._reported = 0
         self._announced = False
+
+    def on_wait(self, link: Link, history: History, now: float) -> None:
+        self._heard_at = now
 
     def on_frame(self, link: Link, type_: int, fields: Fields, now: float) -> None:
         self._heard_at = now
@@ -117,6 +123,7 @@ class ProducerSession(Session[Link]):
                 self._check_batches(batches, 0, self._next)
                 if batches > self.outbox.confirmed.next:
                     self._progress_at = now
+                    link.note_progress()
                 self.outbox.confirm(batches)
                 self._resolved = max(self._resolved, resolved)
             case Type.CONSUMERS:
@@ -130,11 +137,8 @@ class ProducerSession(Session[Link]):
     def on_close(self, link: Link, close: Close) -> None:
         if close.code == Code.FINISHED:
             self._succeed()
-        elif close.code == Code.CONFLICT and "schema" in close.message and not close.retry:
-            # The daemon quotes only the start of a long schema, which may not be where it differs.
-            schema = self._declaration.schema.decode(errors="replace")
-            whole = f". This producer's whole schema is {schema!r}" if len(schema) > 200 else ""
-            raise ConflictError(f"daemon {link.name}: {close.message}{whole}")
+        elif not close.retry:
+            self.fail(close.error(link.name))
 
     def _succeed(self) -> None:
         if not self.outbox.ended or self._sent < self.outbox.sealed:

@@ -96,12 +96,20 @@ class Reader:
         ended_at = self._ended_at
         if ended_at is None or now - ended_at >= session.settings.grace:
             return True
-        # Until it is done, a producer that loses its daemon needs the confirmation again.
+        sources = [s for s in session.sources if s.connected or session.wants(s)]
+        # One that has only inherited may yet hear that the run was over before it came.
+        if not (session.table.has_read or all(source.tried for source in sources)):
+            return False
+        # Until it is done, a producer that loses its daemon needs the confirmation again. A
+        # daemon that is still heard after two timeouts has passed it on.
         patience = 2 * session.settings.timeout
-        return all(
-            cursor.confirmed.done
-            or (source := cursor.last_source) is None
-            or source.retired
-            or (source.connected and source.heard_at - max(source.changed_at, ended_at) > patience)
+        in_doubt = {
+            s
+            for s in sources
+            if not (s.connected and s.heard_at - max(s.changed_at, ended_at) > patience)
+        }
+        # The producer of an inherited End may be at any daemon.
+        return not in_doubt or not any(
+            not cursor.confirmed.done and (not cursor.last_source or cursor.last_source in in_doubt)
             for cursor in session.table.holders.values()
         )

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 from .._errors import Error
 from .frames import Fields
 from .link import Link
-from .messages import Close, Hello, Welcome
+from .messages import Close, Hello, History, Welcome
 from .settings import Settings
 
 L = TypeVar("L", bound=Link)
@@ -16,8 +16,9 @@ L = TypeVar("L", bound=Link)
 class Session(ABC, Generic[L]):
     """One client's state. A method that takes a frame fails the session by raising Error."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, now: float) -> None:
         self.settings = settings
+        self.created_at = now
         self.over = False
         self.error: Error | None = None
         self.close_reason: Close | None = None
@@ -30,6 +31,14 @@ class Session(ABC, Generic[L]):
     def wants(self, link: L) -> bool:
         """Report whether to connect now."""
         return True
+
+    def fails_run(self) -> bool:
+        """Report whether the session has ended with a word that fails the whole run."""
+        return self.close_reason is not None and self.close_reason.fails_run()
+
+    def owes_word(self, link: L) -> bool:
+        """Report whether a session that is over should connect again, to say so."""
+        return link.welcomed and not (link.retired or link.waiting) and self.wants(link)
 
     @abstractmethod
     def fail(self, error: Error) -> None:
@@ -44,7 +53,7 @@ class Session(ABC, Generic[L]):
         """Say who is absent."""
 
     @abstractmethod
-    def hello(self) -> Hello:
+    def hello(self, link: L) -> Hello:
         """Return the first frame of a new connection."""
 
     @abstractmethod
@@ -52,12 +61,16 @@ class Session(ABC, Generic[L]):
         """Start a connection."""
 
     @abstractmethod
+    def on_wait(self, link: L, history: History, now: float) -> None:
+        """Take the daemon's word that it cannot admit the client yet."""
+
+    @abstractmethod
     def on_frame(self, link: L, type_: int, fields: Fields, now: float) -> None:
         """Take any frame but Welcome and Close."""
 
     @abstractmethod
     def on_close(self, link: L, close: Close) -> None:
-        """Take a Close. If it is a failure, the connection then fails the session."""
+        """Take any other Close."""
 
     @abstractmethod
     def on_drop(self, link: L, now: float) -> None:

@@ -20,3 +20,9 @@ class Settings(NamedTuple):
     def slot(self) -> int:
         """The client's index."""
         return self.hello.position.slot
+
+    @property
+    def title(self) -> str:
+        """The words for the client's run in a message."""
+        run, exchange = (b.decode(errors="replace") for b in (self.hello.run, self.hello.exchange))
+        return f"run {run!r} of exchange {exchange!r}" if run else f"exchange {exchange!r}"

@@ -1,8 +1,10 @@
-"""A consumer's view of one daemon."""
+"""A consumer's view of its daemons."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from itertools import chain
 
 from .link import Link
+from .messages import History
 from .window import Window
 
 
@@ -15,11 +17,38 @@ class Source(Link):
         self.listed = True
         self.changed_at = now  # when it last connected or dropped
         self.heard_at = now
-        # The rest belongs to one connection.
-        self.declared = False
+        self.history = History()
         self.window = Window()
+        # The rest belongs to one connection.
+        self.replaced = False  # the daemon knew an earlier holder of the consumer's index
+        self.declared = False
+        self.left = False  # the daemon has shut down in good order
         self.unsent: set[int] = set()  # incarnations whose confirmed position is news to it
 
-    def is_alias_among(self, sources: Iterable["Source"]) -> bool:
-        """Report whether this daemon is connected already. A second link would displace that."""
-        return any(s.connected and s.daemon == self.daemon for s in sources)
+
+class Sources(list[Source]):
+    """One source for each address that the consumer's names stand for, or lately did."""
+
+    names: Sequence[Sequence[str]] = ()  # the addresses of each
+
+    def relist(self, names: Sequence[Sequence[str]], now: float) -> list[Source]:
+        """Take each name's addresses, and return the sources that are new."""
+        self.names = names
+        listed = dict.fromkeys(chain.from_iterable(names))
+        # One that retired while it was unlisted would otherwise stand in its successor's way.
+        self[:] = [source for source in self if source.listed or not source.retired]
+        for source in self:
+            source.listed = source.name in listed
+            listed.pop(source.name, None)
+        added = [Source(address, now) for address in listed]
+        self.extend(added)
+        return added
+
+    def is_wanted(self, source: Source) -> bool:
+        """Report whether to connect. A second link to one daemon would displace the first."""
+        return not (source.retired or any(s.connected and s.daemon == source.daemon for s in self))
+
+    def expect_another(self) -> bool:
+        """Report whether some name leads to no daemon that has welcomed the consumer."""
+        welcomed = {source.name for source in self if source.welcomed}
+        return any(welcomed.isdisjoint(addresses) for addresses in self.names)

@@ -1,11 +1,11 @@
 """A consumer's table of producers: what it has seen and confirmed of each."""
 
-from collections import deque
 from dataclasses import dataclass, field
 
 from .._errors import ConflictError
 from .._events import Event
 from .declaration import Declaration
+from .event_queue import EventQueue
 from .gate import Gate
 from .messages import ProducerState
 from .position import Position
@@ -41,13 +41,22 @@ class Table:
     def __init__(self, index: int) -> None:
         self.cursors: dict[int, Cursor] = {}  # by incarnation
         self.holders: dict[int, Cursor] = {}  # by index, unless the exchange is open
-        self.events: deque[Event] = deque()
+        self.events = EventQueue()
         self.declaration: Declaration | None = None
         self.gate: Gate | None = None  # unless the exchange is open
+        self.has_read = False  # the consumer has read something itself, and not only inherited
         self._index = index
         self._changed: set[Cursor] = set()
         self._told = 0  # the last barrier that the application was told of
         self._resolved = 0  # the last that it confirmed
+
+    def is_open(self) -> bool:
+        """Report whether the exchange is known to be an open one."""
+        return self.declaration is not None and self.gate is None
+
+    def all_ended(self) -> bool:
+        """Report whether every wired producer is seen to have ended."""
+        return self.gate is not None and not self.gate.unended
 
     def declare(self, declaration: Declaration, daemon: str) -> None:
         """Take a daemon's declaration."""
@@ -95,7 +104,7 @@ class Table:
         if holder is None or position.supersedes(holder.seen):
             self.holders[position.slot] = cursor
             if position.replace and (holder or not position.next):
-                self.events.append(
+                self.events.tell(
                     Event("producer_replaced", producer=position.slot, label=cursor.label)
                 )
         elif not holder.seen.supersedes(position):
@@ -108,9 +117,7 @@ class Table:
         """Report, once, a producer that has left an open exchange without its End."""
         if not (cursor.seen.ended or cursor.declared_lost):
             cursor.declared_lost = True
-            self.events.append(
-                Event("producer_lost", producer=cursor.seen.slot, label=cursor.label)
-            )
+            self.events.tell(Event("producer_lost", producer=cursor.seen.slot, label=cursor.label))
 
     def forget(self, cursor: Cursor) -> None:
         """Drop the cursor of a producer that has left an open exchange for good."""
@@ -131,7 +138,7 @@ class Table:
 
     def next_event(self) -> Event:
         """Remove the first event, which the application is about to be told."""
-        event = self.events.popleft()
+        event = self.events.take()
         self._told = max(self._told, event.barrier)
         return event
 

@@ -1,4 +1,4 @@
-"""The credit that a consumer grants one connection."""
+"""The credit that a consumer grants one daemon."""
 
 from .._errors import Error
 
@@ -12,6 +12,10 @@ class Window:
         self._granted = 0
         self._queued = 0
         self._wanted = 0
+
+    def reset(self) -> None:
+        """Forget a connection's credit. What it brought stays in the queue."""
+        self._granted = self._wanted = 0
 
     def fill(self, size: int) -> None:
         """Count a Data frame that has arrived."""

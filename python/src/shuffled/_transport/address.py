@@ -3,6 +3,7 @@
 import ipaddress
 import re
 import socket
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from .._errors import InvalidError
@@ -33,6 +34,14 @@ class Address(NamedTuple):
         except UnicodeError as error:
             raise InvalidError(f"address {text!r} has no valid host name: {error}") from None
         return Address(host, int(match[3]))
+
+    @staticmethod
+    def parse_all(addr: str | Iterable[str]) -> list["Address"]:
+        """Read one address, or several."""
+        names = [Address.parse(a) for a in ([addr] if isinstance(addr, str) else addr)]
+        if not names:
+            raise InvalidError("addr is empty; it needs at least one host:port or unix:PATH")
+        return names
 
     def __str__(self) -> str:
         if not self.port:

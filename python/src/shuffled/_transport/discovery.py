@@ -6,7 +6,6 @@ import time
 
 from .._errors import Error
 from .._protocol.consumer_session import ConsumerSession
-from .._protocol.source import Source
 from .address import Address
 from .link_thread import LinkThread
 from .monitor import Monitor
@@ -28,11 +27,12 @@ class Discovery:
         self._session = session
         self._tls = tls
         self._found: dict[Address, list[Address]] = {name: [] for name in names}
+        monitor.linking = True
         threading.Thread(target=self._run, name="shuffled discovery", daemon=True).start()
 
     def _run(self) -> None:
         interval = min(_LOOKUP_SECONDS, self._session.settings.grace / 8)
-        while not self._session.over:
+        while self._is_needed():
             trouble = self._look_up()
             with self._monitor.lock:
                 self._session.deadlines.lookup_trouble = trouble
@@ -40,7 +40,13 @@ class Discovery:
                     self._relink()
                 except (OSError, RuntimeError) as error:
                     self._session.fail(Error(f"cannot start a link to a daemon: {error}"))
+                self._monitor.linking = False
+                self._monitor.notify()
             self._monitor.sleep(interval)
+
+    def _is_needed(self) -> bool:
+        """Report whether to start links. A consumer that aborts at once needs them to say so."""
+        return not self._session.over or (self._monitor.linking and self._session.fails_run())
 
     def _look_up(self) -> str:
         """Refresh each name's addresses, and say what failed. Such a name keeps its last."""
@@ -53,12 +59,9 @@ class Discovery:
         return "; ".join(troubles)
 
     def _relink(self) -> None:
-        if self._session.over:
+        if not self._is_needed():
             return
-        listed = {str(address): address for found in self._found.values() for address in found}
-        for source in self._session.sources:
-            source.listed = listed.pop(source.name, None) is not None
-        for name, address in listed.items():
-            source = Source(name, time.monotonic())
-            self._session.sources.append(source)
-            LinkThread(self._monitor, source, address, self._tls)
+        addresses = {str(address): address for found in self._found.values() for address in found}
+        names = [list(map(str, found)) for found in self._found.values()]
+        for source in self._session.sources.relist(names, time.monotonic()):
+            LinkThread(self._monitor, source, addresses[source.name], self._tls)

@@ -6,17 +6,14 @@ import ssl
 import threading
 import time
 
-from .._errors import Error, UnauthorizedError
+from .._errors import Error
 from .._protocol.connection import Connection
 from .._protocol.link import Link
 from .address import Address, leaves_machine
 from .bell import Bell
 from .monitor import CLOSE_SECONDS, TICK_SECONDS, Monitor
 from .stream import Stream
-from .tls import PlainDaemonError, Tls, is_refusal
-
-_FIRST_BACKOFF_SECONDS = 0.02
-_LAST_BACKOFF_SECONDS = 1.0
+from .tls import Tls, raise_if_refused
 
 
 class LinkThread:
@@ -31,21 +28,17 @@ class LinkThread:
         self._link = link
         self._address = address
         self._tls = tls if address.port else None
-        self._backoff = _FIRST_BACKOFF_SECONDS
         with monitor.lock:
             threading.Thread(target=self._run, name=f"shuffled {address}", daemon=True).start()
             monitor.bells.append(self.bell)
 
     def _run(self) -> None:
-        link, monitor = self._link, self._monitor
+        monitor = self._monitor
         try:
             self._attempt()
             while self._pause():
                 self._attempt()
-            with monitor.lock:
-                unheard = link.welcomed and not link.retired and self._session.wants(link)
-            if unheard:  # a cut kept the session's Close from the daemon
-                self._attempt()
+            self._deliver_last_word()
         except Exception as error:
             with monitor.lock:
                 self._session.fail(_as_error(error))
@@ -58,8 +51,7 @@ class LinkThread:
     def _pause(self) -> bool:
         """Wait until it is time to connect again, and report whether to."""
         session = self._session
-        until = time.monotonic() + self._backoff * random.uniform(0.5, 1)
-        self._backoff = min(2 * self._backoff, _LAST_BACKOFF_SECONDS, session.settings.grace / 8)
+        until = time.monotonic() + self._next_pause()
         while True:
             with self._monitor.lock:
                 now = time.monotonic()
@@ -70,24 +62,40 @@ class LinkThread:
                     return True
             self.bell.wait(min(until - now, TICK_SECONDS) if now < until else TICK_SECONDS)
 
-    def _attempt(self) -> None:
-        """Make one connection, and use it for as long as it lasts."""
-        link = self._link
+    def _next_pause(self) -> float:
+        with self._monitor.lock:
+            pause = min(self._link.next_pause(), self._session.settings.grace / 8)
+        return pause * random.uniform(0.5, 1)
+
+    def _deliver_last_word(self) -> None:
+        """Connect for a session that is over, while the daemon is there and has not been told."""
+        until = time.monotonic() + CLOSE_SECONDS
+        pause = 0.0
+        while time.monotonic() + pause < until:
+            with self._monitor.lock:
+                if not self._session.owes_word(self._link):
+                    return
+            time.sleep(pause)
+            if not self._attempt():
+                return
+            pause = self._next_pause()
+
+    def _attempt(self) -> bool:
+        """Make one connection, and use it for as long as it lasts. Report whether one was made."""
+        link, made = self._link, False
         try:
             with self._address.connect(self._session.settings.timeout) as sock:
+                made = True
                 self._monitor.sockets.add(sock)
                 try:
                     self._use(sock)
                 finally:
                     self._monitor.sockets.discard(sock)
         except OSError as error:
-            # Anyone can send plain text, so that cannot end a link on which TLS has worked.
-            if is_refusal(error) or (isinstance(error, PlainDaemonError) and not link.welcomed):
-                raise UnauthorizedError(
-                    f"TLS with daemon {link.name} failed: {error}; "
-                    "check that it serves TLS, and both ends' certificates"
-                ) from error
-            link.trouble = str(error)
+            raise_if_refused(error, link.name, has_worked=link.welcomed)
+            with self._monitor.lock:
+                link.note_failure(error)
+        return made
 
     def _use(self, sock: socket.socket) -> None:
         tls = None
@@ -102,8 +110,6 @@ class LinkThread:
         try:
             self._converse(Stream(sock, tls), connection)
         finally:
-            if connection.proven:
-                self._backoff = _FIRST_BACKOFF_SECONDS
             with self._monitor.lock:
                 connection.drop(time.monotonic())
 

@@ -15,7 +15,7 @@ from .._protocol.session import Session
 from .bell import Bell
 
 TICK_SECONDS = 0.1
-CLOSE_SECONDS = 1.0  # how long the daemon has to answer a Close
+CLOSE_SECONDS = 2.0  # how long a client that is leaving tries to say so
 
 Ready = Callable[[], object]
 
@@ -26,6 +26,7 @@ class Monitor:
     def __init__(self, session: Session[Any]) -> None:
         self.session = session
         self.bells: list[Bell] = []  # one for each link's thread that is running
+        self.linking = False  # the first links have yet to be started
         self.sockets: set[socket.socket] = set()
         # Unlike a Lock's, an RLock's return from a wait cannot be broken by Ctrl-C.
         self.lock = threading.RLock()
@@ -97,12 +98,15 @@ class Monitor:
     def join(self) -> None:
         """Give the links of a session that is over a moment to send their Close."""
         self.announce_end()
-        self.wait(lambda: not self.bells, deadline_after(CLOSE_SECONDS))
+        self.wait(self._has_left, deadline_after(CLOSE_SECONDS))
 
     async def join_async(self) -> None:
         """Wait as join does, in a task."""
         self.announce_end()
-        await self.wait_async(lambda: not self.bells, deadline_after(CLOSE_SECONDS))
+        await self.wait_async(self._has_left, deadline_after(CLOSE_SECONDS))
+
+    def _has_left(self) -> bool:
+        return not (self.bells or (self.linking and self.session.fails_run()))
 
     def disown(self, error: Error) -> None:
         """In a forked child, which has none of the threads, fail this copy of the session."""
@@ -115,6 +119,7 @@ class Monitor:
             bell.close()
         for sock in self.sockets:
             sock.close()
+        self.linking = False
         self.bells.clear()
         self.sockets.clear()
 

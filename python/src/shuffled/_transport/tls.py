@@ -3,7 +3,7 @@
 import socket
 import ssl
 
-from .._errors import Code, LinkError
+from .._errors import Code, LinkError, UnauthorizedError
 from .._protocol.frames import Splitter, Type
 from .._protocol.messages import Close
 
@@ -27,7 +27,7 @@ class Tls:
         """Do the handshake on a socket that blocks."""
         answered = False
         while not self._advance(sock):
-            data = _receive(sock)
+            data = receive(sock)
             if not answered and data[0] == Type.CLOSE:  # no TLS record starts so
                 raise _plain_answer(sock, data)
             answered = True
@@ -59,23 +59,30 @@ class Tls:
         return True
 
 
-def is_refusal(error: OSError) -> bool:
-    """Report whether one end has rejected the other's certificate or settings."""
+def raise_if_refused(error: OSError, daemon: str, *, has_worked: bool) -> None:
+    """Raise if error says that one end has rejected the other's certificate or settings."""
     reason = getattr(error, "reason", None) or ""
-    return isinstance(error, ssl.SSLError) and any(word in reason for word in _REFUSALS)
+    refused = isinstance(error, ssl.SSLError) and any(word in reason for word in _REFUSALS)
+    # Anyone can send plain text, so that cannot end a link on which TLS has worked.
+    if refused or (isinstance(error, PlainDaemonError) and not has_worked):
+        raise UnauthorizedError(
+            f"TLS with daemon {daemon} failed: {error}; "
+            "check that it serves TLS, and both ends' certificates"
+        ) from error
 
 
-def _receive(sock: socket.socket) -> bytes:
+def receive(sock: socket.socket) -> bytes:
+    """Wait for bytes from a socket that blocks."""
     if data := sock.recv(_READ_BYTES):
         return data
-    raise LinkError("the daemon hung up in the TLS handshake")
+    raise LinkError("the daemon hung up in the handshake")
 
 
 def _plain_answer(sock: socket.socket, data: bytes) -> LinkError:
     """Read a Close sent before TLS began. Even a daemon with TLS sends one if kept waiting."""
     splitter = Splitter()
     while not (frames := list(splitter.feed(data))):
-        data = _receive(sock)
+        data = receive(sock)
     close = Close.read(frames[0][1])
     refused = close.code == Code.UNAUTHORIZED and not close.retry
     return (PlainDaemonError if refused else LinkError)(close.message)
