@@ -83,7 +83,6 @@ func (c *Consumer) leave(now time.Time, word *frame.Error) {
 func (c *Consumer) Close(now time.Time) {
 	c.stopReading()
 	if c.err == nil && c.atEnd() && !c.holding {
-		c.Confirm()
 		c.finish(now)
 	} else {
 		c.Fail(now, session.ErrClosed)

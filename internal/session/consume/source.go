@@ -49,7 +49,6 @@ func (c *Consumer) SetAddrs(names [][]string) (added []*Source) {
 			s.Retire()
 		}
 	}
-	c.dropUnlisted()
 	for name, addrs := range names {
 		for _, addr := range addrs {
 			if c.farewell == nil && !slices.ContainsFunc(c.sources, func(s *Source) bool { return s.Addr == addr }) {

@@ -180,12 +180,11 @@ func (p *Producer) Succeeded() bool { return p.succeeded }
 // Err returns why the producer has failed, or nil.
 func (p *Producer) Err() error { return p.err }
 
-// Abort fails the producer with err, and tells the daemon the reason if it can.
+// Abort fails the producer with err, and tells the daemon the reason if it can. It has no
+// effect on a producer that has failed or succeeded.
 func (p *Producer) Abort(now time.Time, err error, reason string) {
-	if p.err == nil && !p.succeeded {
-		p.fail(err)
-		p.Leave(now, frame.Errorf(frame.CodeProducerLost, "%s", reason))
-	}
+	p.fail(err)
+	p.Leave(now, frame.Errorf(frame.CodeProducerLost, "%s", reason))
 }
 
 func (p *Producer) fail(err error) {
