@@ -32,10 +32,12 @@ func TestAuditFindsEachKindOfImbalance(t *testing.T) {
 			r.claim.Require(r.claim.Shape().SlackBytes+p.allowance.account.Held()+999, 0)
 		}, inRun},
 	} {
-		hub := newRouteBench(t, selector.Int64, 100, tt.consumers).hub
-		check.Equal(t, hub.Audit(), nil)
-		tt.spoil(hub.runs[0], hub.runs[0].producers[0])
-		check.Prints(t, hub.Audit(), tt.want)
+		t.Run("", func(t *testing.T) {
+			hub := newRouteBench(t, selector.Int64, 100, tt.consumers).hub
+			check.Equal(t, hub.Audit(), nil)
+			tt.spoil(hub.runs[0], hub.runs[0].producers[0])
+			check.Prints(t, hub.Audit(), tt.want)
+		})
 	}
 }
 

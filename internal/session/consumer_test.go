@@ -338,3 +338,63 @@ func TestTheSchemaIsUnknownWhileOnlyEmptyCSVInputsHaveBeenDeclared(t *testing.T)
 	c.a.data(p.marker(frame.KindEnd, 0)[:30])
 	check.Prints(t, []any{schema(c), c.Err()}, "[false *ends inside a fragment]")
 }
+
+func TestAFragmentThatIsBegunAndNotTakenIsNotConfirmed(t *testing.T) {
+	c := readyConsumer(t, 1, 1)
+	p := c.a.producer(1, 0)
+	c.a.data(p.records("a", "b"), p.records("c", "d"))
+	c.reads("a", "b")
+	_, err := c.Advance(func() time.Time { return c.now })
+	check.Prints(t, []any{err, c.hurried}, "[<nil> 1]")
+	c.pass(tick)
+	c.a.hears("confirm #1 next=1")
+}
+
+func TestAFragmentThatAPredecessorReadToItsEndIsPassedOver(t *testing.T) {
+	c := readyConsumer(t, 1, 1)
+	p := c.a.producer(1, 0, func(p *frame.Producer) { p.Position.Skip = 2 })
+	c.a.data(p.records("a", "b"), p.records("c"))
+	c.reads("Inherited*", "c")
+}
+
+func TestAConfirmationGoesToTheProducersPresentDaemon(t *testing.T) {
+	c := readyConsumer(t, 1, 2)
+	c.a.producer(1, 0).send("a")
+	c.b.producer(1, 0)
+	c.reads("a", "empty")
+	c.b.hears("confirm #1 next=1")
+
+	c = idleConsumer(t, 0, 2)
+	c.shape.CSVHeader = true
+	c.reconnect(c.a)
+	c.a.producer(1, 0).end()
+	c.b.connect().producer(1, 0)
+	c.Schema(c.now)
+	c.b.hears("confirm #1 next=1 ended")
+}
+
+func TestTheTimerDoesNotTakeBackAnAutomaticConsumersConfirm(t *testing.T) {
+	c := readyConsumer(t, 1, 1)
+	p := c.a.producer(1, 0)
+	p.send("a")
+	c.reads("a")
+	c.Confirm()
+	c.pass(tick)
+	p.introduce(done)
+	c.Close(c.now)
+	check.Equal(t, c.Err(), nil)
+}
+
+func TestClosingConfirmsNeitherTheLastBatchNorWhatAManualConsumerHolds(t *testing.T) {
+	c := readyConsumer(t, 1, 1)
+	c.a.producer(1, 0).send("a", "b")
+	c.batch()
+	c.Close(c.now)
+	c.a.hears("close leaving*")
+
+	c = readyConsumer(t, 1, 1, manual)
+	c.a.producer(1, 0).send("a", "b")
+	c.reads("a", "b")
+	c.Close(c.now)
+	c.a.hears("close leaving*")
+}

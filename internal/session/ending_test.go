@@ -58,6 +58,9 @@ func TestAFinishedConsumerStaysUntilItsProducersDaemonMustKnow(t *testing.T) {
 	c, _ := atItsEnd(t)
 	c.b.cut()
 	c.leavesAfter(2 * timeout)
+	c.notified = false
+	c.pass(tick)
+	c.wasNotified(false)
 	c.a.close(frame.CodeFinished)
 	c.reads("EOF")
 
@@ -130,6 +133,7 @@ func TestFinishedEndsAConsumerUnlessAnotherDaemonHasAProducerAtWork(t *testing.T
 	p := c.b.producer(1, 0)
 	c.a.close(frame.CodeFinished)
 	c.reads("empty")
+	c.pass(2 * grace)
 	p.end()
 	c.reads("empty")
 	c.b.hears("confirm #1 next=1 ended")
@@ -259,7 +263,7 @@ func TestAProducerThatTurnsUpElsewhereOrIsReplacedIsNotLost(t *testing.T) {
 	c.b.producer(1, 0)
 	c.b.producer(3, 1, replacing)
 	c.pass(3 * grace)
-	check.Equal(t, c.Err(), nil)
+	c.reads("Replaced 1 #3", "empty")
 }
 
 func TestAConsumerWaitsForTheNextSidecarOnlyAfterOneThatDidItsWork(t *testing.T) {
@@ -273,6 +277,7 @@ func TestAConsumerWaitsForTheNextSidecarOnlyAfterOneThatDidItsWork(t *testing.T)
 		"it did nothing":        {2, func(c *consumer) { c.a.putOff(frame.CodeLeaving) }, false},
 		"it died":               {2, func(c *consumer) { c.a.producer(1, 0, done); c.a.cut() }, false},
 		"no other is to come":   {0, func(c *consumer) { c.b.connect().cut(); c.a.putOff(frame.CodeLeaving) }, false},
+		"it was the only one":   {0, func(c *consumer) { c.list([]string{"a"}); c.a.putOff(frame.CodeLeaving) }, false},
 		"it came back and died": {0, func(c *consumer) { c.a.putOff(frame.CodeLeaving); c.a.connect().cut() }, false},
 	} {
 		t.Run(name, func(t *testing.T) {

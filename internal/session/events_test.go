@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
-	"github.com/shuffled-dev/shuffled/internal/session"
 	"github.com/shuffled-dev/shuffled/internal/testkit/check"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/selector"
@@ -103,8 +102,11 @@ func TestAReplacedProducersRecordsCountAndItsEventsDoNot(t *testing.T) {
 		old.end()
 		p.event(frame.KindWatermark, 3)
 		c.reads("Replaced 0 #2", "a", "Watermark 3", "empty")
+		c.pass(2 * grace)
+		p.end()
+		c.reads("empty")
 		c.Close(c.now)
-		check.Equal(t, c.Err(), session.ErrClosed)
+		check.Equal(t, c.Err(), nil)
 	}
 }
 
@@ -114,6 +116,7 @@ func TestAReplacementUndoesItsPredecessorsEnd(t *testing.T) {
 	c.a.producer(2, 0, replacing, func(p *frame.Producer) { p.Position.Next = 1 })
 	c.a.producer(3, 1, done, replacing)
 	c.reads("Inherited 0 ended", "Inherited 0 #2", "Replaced 0 #2", "Inherited 1 #3 ended", "empty")
+	c.pass(2 * grace)
 	check.Equal(t, c.a.Leaving(), false)
 }
 
@@ -155,9 +158,11 @@ func TestAProducerThatLeavesAnOpenExchangeWithoutItsEndIsReported(t *testing.T) 
 	c.b.hears()
 	q.introduce(gone).introduce(gone).send("of one that is forgotten")
 	c.reads("Lost 6 #2", "empty")
+	c.a.producer(3, 7)
+	c.a.producer(4, 8).introduce(gone)
 	c.a.cut()
 	c.reconnect(c.a)
-	c.a.hears()
+	c.a.hears("confirm #3")
 }
 
 func TestACountedExchangeNeverForgetsAProducer(t *testing.T) {

@@ -199,3 +199,11 @@ func TestListsOfIndexesAreShort(t *testing.T) {
 	check.Lines(t, []string{session.List("x", nil), session.List("x", nine[:1]), session.List("x", nine[:8]), session.List("x", nine)},
 		"", "x 0", "xs 0, 1, 2, 3, 4, 5, 6, 7", "xs 0, 1, 2, 3, 4, 5, 6, 7 and 1 more")
 }
+
+func TestWakingWithNothingToWriteDoesNotPutOffAHeartbeat(t *testing.T) {
+	c := readyConsumer(t, 1, 1)
+	c.pass(timeout / 2)
+	c.a.say(frame.TypeRelease, 0)
+	c.pass(1)
+	check.Equal(t, c.a.heartbeats, 1)
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/testkit/check"
 	"github.com/shuffled-dev/shuffled/internal/testkit/transcript"
 	"github.com/shuffled-dev/shuffled/internal/wire"
+	"github.com/shuffled-dev/shuffled/selector"
 )
 
 func TestRecordsBatchWhileTheLinkIsBusyAndLeaveWhenItIsFree(t *testing.T) {
@@ -43,10 +44,11 @@ func TestBatchesAreChecksummedOnlyOnRequest(t *testing.T) {
 func TestAProducerWithoutCreditAnnouncesABatchOnceAndDoesNotChangeIt(t *testing.T) {
 	p := newProducer(t, shape(1, 1))
 	p.d.connect()
-	p.add("a")
+	check.Equal(t, p.Append(0, nil, []byte("a")), nil)
+	p.d.write()
+	p.add("b")
 	cost := uint64(frame.Cost(1, 3, 1))
 	p.d.hears(fmt.Sprint("backlog ", cost, " ", cost+64<<10))
-	p.add("b")
 	p.d.say(frame.TypeCredit, cost-1)
 	p.d.hears()
 	p.d.say(frame.TypeCredit, 1)
@@ -157,6 +159,7 @@ func TestAnOpenExchangesProducerSendsNoEventButItsEnd(t *testing.T) {
 func TestFlushTellsOfTheWaitAndEndsWithTheConfirmation(t *testing.T) {
 	p := readyProducer(t, 1)
 	check.Equal(t, p.Flushed(p.Flush()), true)
+	p.d.hears()
 	check.Equal(t, p.Append(0, nil, []byte("a")), nil)
 	mark := p.Flush()
 	p.d.hears("batch 0:a", "waiting")
@@ -185,9 +188,9 @@ func TestAProducerTicksOftenOnlyWhileItMakesProgress(t *testing.T) {
 	check.Equal(t, p.again, tick)
 	p.add("a")
 	p.add("b")
-	p.pass(tick)
+	p.pass(2 * tick)
 	check.Equal(t, p.again < tick, true)
-	p.pass(time.Second - tick)
+	p.pass(time.Second - 2*tick)
 	check.Equal(t, p.again, tick)
 	p.d.say(frame.TypeConfirmed, 1, 0)
 	p.pass(tick)
@@ -345,6 +348,7 @@ func TestAProducerIsPacedOnlyWhileConfirmationsFlow(t *testing.T) {
 	p.pass(1)
 	busyTick := p.again
 	p.pass(busyTick - 1)
+	p.wasNotified(false)
 	p.d.say(frame.TypeConfirmed, 1, 0)
 	p.pass(busyTick - 1)
 	check.Prints(t, fmt.Sprint(fill()), "1 the window is full")
@@ -357,6 +361,13 @@ func TestAProducerIsPacedOnlyWhileConfirmationsFlow(t *testing.T) {
 	check.Prints(t, fmt.Sprint(fill()), "8 the buffer is full")
 	p.d.say(frame.TypeConfirmed, 2, 0)
 	check.Prints(t, fmt.Sprint(fill()), "0 the window is full")
+
+	p.confirmAll()
+	p.pass(tick)
+	check.Prints(t, fmt.Sprint(fill()), "* the buffer is full")
+	p.confirmAll()
+	check.Prints(t, fmt.Sprint(fill()), "* the window is full")
+	check.Equal(t, p.hurried, 2) // the timer had slowed down
 }
 
 func TestAProducersWindowGrowsOnALongRoundTrip(t *testing.T) {
@@ -377,4 +388,28 @@ func TestAProducersWindowGrowsOnALongRoundTrip(t *testing.T) {
 		p.d.say(frame.TypeConfirmed, uint64(len(p.d.batches)), 0)
 	}
 	check.Prints(t, sent, "[8 8 14]")
+}
+
+func TestAProducerWhoseBatchTurnsOutToHaveArrivedIsNotWaiting(t *testing.T) {
+	p := readyProducer(t, 1)
+	p.add("a")
+	p.d.cut()
+	p.d.connect().hears("backlog *")
+	p.d.cut()
+	p.reconnect(1)
+	p.pass(tick)
+	p.d.hears()
+}
+
+func TestAProducerMindsOnlyTheConsumersWiredToIt(t *testing.T) {
+	d := shape(3, 3)
+	d.Partitioner = uint8(selector.Forward)
+	p := newProducer(t, d, func(h *wire.Hello) { h.Position.Index = 1 })
+	p.reconnect(0)
+	p.event(frame.KindEnd, 0)
+	p.consumers([]int{0, 1, 2})
+	p.consumers([]int{1})
+	p.pass(2 * grace)
+	p.consumers([]int{1}, 1)
+	check.Equal(t, p.Succeeded(), true)
 }

@@ -18,16 +18,23 @@ import (
 	"github.com/shuffled-dev/shuffled/selector"
 )
 
+// Which parts of a record the application leaves where the lane says.
+const (
+	keyInPlace = 1 << iota
+	valueInPlace
+	inPlace = keyInPlace | valueInPlace
+)
+
 // write sends a record through a lane, as the client's Writer does. It reports whether that
 // needed no lock.
-func (p *producer) write(l *produce.Lane, r session.Record, inPlace bool) (lockFree bool) {
+func (p *producer) write(l *produce.Lane, r session.Record, how int) (lockFree bool) {
 	p.t.Helper()
 	key, value := r.Key, r.Value
-	if inPlace {
+	if how&keyInPlace != 0 {
 		key = append(l.KeySpace(), key...)
 	}
 	key, space := l.ValueSpace(key)
-	if inPlace {
+	if how&valueInPlace != 0 {
 		value = append(space, value...)
 	}
 	if l.Commit(key, value) {
@@ -64,6 +71,9 @@ func (p *producer) hasSent(records []session.Record) {
 	var n int
 	for seq, b := range p.d.batches {
 		check.Equal(p.t, [2]uint64{b.Seq, b.First}, [2]uint64{uint64(seq), uint64(n)})
+		if b.Kind != frame.KindRecords {
+			continue
+		}
 		var want []byte
 		for _, r := range records[n : n+b.Count] {
 			want = frame.AppendRecord(want, r.Key, r.Value)
@@ -114,7 +124,7 @@ func TestRecordsKeepTheirBytesAndOrderHoweverTheyAreAdded(t *testing.T) {
 				case 1:
 					batch = append(batch, r)
 				default:
-					p.write(&lanes[way%2], r, s.IntN(4) > 0)
+					p.write(&lanes[way%2], r, s.IntN(inPlace+1))
 				}
 				if n := s.IntN(60); n == 0 {
 					p.confirmAll()
@@ -133,6 +143,10 @@ func TestRecordsKeepTheirBytesAndOrderHoweverTheyAreAdded(t *testing.T) {
 			}
 		}
 		p.hasSent(s.all)
+
+		p.confirmAll() // and the buffer is the size that it was
+		p.add(text(60_000), text(60_000))
+		check.Equal(t, p.Append(0, nil, make([]byte, 60_000)), produce.ErrFull)
 	}
 }
 
@@ -149,7 +163,7 @@ func TestABatchEndsAtItsLimitsOfRecordsAndBytes(t *testing.T) {
 			func(p *producer) {
 				var lane produce.Lane
 				for _, r := range records {
-					p.write(&lane, r, true)
+					p.write(&lane, r, inPlace)
 				}
 			},
 		} {
@@ -162,10 +176,88 @@ func TestABatchEndsAtItsLimitsOfRecordsAndBytes(t *testing.T) {
 	}
 }
 
+func TestNothingIsLostHoweverLittleRoomIsLeftInABlock(t *testing.T) {
+	keyed, one := session.Record{Key: []byte(text(100))}, session.Record{Value: []byte("a")}
+	filler := func(bytes int) session.Record { return session.Record{Value: make([]byte, bytes)} }
+	for _, room := range []int{0, 1, 2, 3, 10, 39, 40, 41, 101, 102, 103, 110, 141, 142, 143, 144, 170} {
+		for way := range 5 {
+			p := producerWithBuffer(t, 256<<10, shape(1, 1))
+			p.reconnect(0)
+			var lane produce.Lane
+			var all []session.Record
+			if way >= 3 { // the lane's block then holds two
+				all = slices.Repeat([]session.Record{one}, p.loan(&lane)-2)
+			}
+			all = append(all, one, one)
+			records := append(slices.Repeat([]session.Record{filler(16_000)}, 4), filler(frame.MaxBatchBytes-2*3-4*16_003-3-room), keyed, one, one)
+			if way < 3 {
+				p.add("a", "a")
+				records[4] = filler(len(records[4].Value) - frame.HeaderBytes - frame.BatchHeaderBytes)
+			}
+			for i, r := range records {
+				switch {
+				case way >= 3:
+					if way == 4 && i == 5 {
+						p.settle()
+					}
+					p.write(&lane, r, inPlace)
+				case way == 1:
+					check.Prints(t, fmt.Sprint(p.AppendAll(records[i:i+1])), "1 <nil>")
+				default:
+					if way == 2 && i == 5 {
+						check.Equal(t, p.Event(frame.KindWatermark, 1), nil)
+					}
+					check.Equal(t, p.Append(0, r.Key, r.Value), nil)
+				}
+			}
+			p.hasSent(append(all, records...))
+		}
+	}
+}
+
+func TestARecordThatOutgrowsABlockHasABatchToItself(t *testing.T) {
+	p := producerWithBuffer(t, 256<<10, shape(1, 1))
+	p.reconnect(0)
+	p.add(text(frame.MaxBatchBytes), "")
+	p.d.hears("batch 0:<65504>", "batch 1:")
+}
+
+func TestABatchThatALockedCallFillsIsNotLentAgain(t *testing.T) {
+	p := readyProducer(t, 1)
+	var lane produce.Lane
+	all := slices.Repeat([]session.Record{{Value: []byte("a")}}, p.loan(&lane))
+	rest := append(make([]session.Record, frame.MaxBatchRecords-3), session.Record{Key: make([]byte, 128)}, session.Record{})
+	for _, r := range rest {
+		p.write(&lane, r, inPlace)
+	}
+	p.hasSent(append(all, rest...))
+}
+
+func TestALanesRecordsArePaidFor(t *testing.T) {
+	p := newProducer(t, shape(1, 1))
+	var lane produce.Lane
+	before := p.loan(&lane) - 2
+	p.d.connect().say(frame.TypeCredit, uint64(frame.Cost(before, 3*before, 1)))
+	p.d.hearsLast("batch 0:*", fmt.Sprint("backlog ", frame.Cost(2, 6, 1), " *"))
+}
+
+func TestShortRecordsOfAnyKeyTypeNeedNoLock(t *testing.T) {
+	for _, keyType := range []selector.KeyType{selector.String, selector.Int64} {
+		d := shape(1, 1)
+		d.KeyType, d.MaxRecordBytes = uint8(keyType), 16
+		p, lockFree := newProducer(t, d), false
+		var lane produce.Lane
+		for range 50 {
+			lockFree = p.write(&lane, session.Record{Key: make([]byte, 8), Value: make([]byte, 8)}, inPlace)
+		}
+		check.Equal(t, lockFree, true)
+	}
+}
+
 // loan writes through a lane until it needs no lock, and returns how many records that took.
 func (p *producer) loan(l *produce.Lane) (n int) {
 	p.t.Helper()
-	for n = 1; !p.write(l, session.Record{Value: []byte("a")}, true); n++ {
+	for n = 1; !p.write(l, session.Record{Value: []byte("a")}, inPlace); n++ {
 		check.Equal(p.t, n < 100, true)
 	}
 	return n
@@ -175,7 +267,7 @@ func TestOnlyALaneThatHasTheProducerToItselfIsLentABatch(t *testing.T) {
 	p := readyProducer(t, 1)
 	var lanes [2]produce.Lane
 	for i := range 200 {
-		check.Equal(t, p.write(&lanes[i%2], session.Record{}, true), false)
+		check.Equal(t, p.write(&lanes[i%2], session.Record{}, inPlace), false)
 	}
 	p.d.hears("batch 0:200 records")
 	p.loan(&lanes[0])
@@ -215,7 +307,7 @@ func TestABadRecordIsRefusedHoweverItIsAddedAndTheProducerGoesOn(t *testing.T) {
 		check.Prints(t, p.Append(0, r.Key, r.Value), tt.want)
 		var lane produce.Lane
 		for range 50 {
-			p.write(&lane, good, true)
+			p.write(&lane, good, inPlace)
 		}
 		if key, _ := lane.ValueSpace(r.Key); lane.Commit(key, r.Value) {
 			check.Equal(t, tt.want, "<nil>")

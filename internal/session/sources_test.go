@@ -155,3 +155,11 @@ func TestAConsumerLetIntoARunThatIsOverFails(t *testing.T) {
 	c.a.producer(1, 0, done)
 	c.reads("*finished without it*")
 }
+
+func TestADaemonThatIsUnlistedAndGoneIsForgotten(t *testing.T) {
+	c := idleConsumer(t, 1, 2)
+	c.b.welcome(wire.Welcome{History: wire.History{EndedAt: 5}}).cut()
+	c.list([]string{"a"})
+	c.pass(tick)
+	check.Equal(t, c.a.accept().hello.History.EndedAt, 0)
+}

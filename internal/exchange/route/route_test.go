@@ -67,7 +67,7 @@ func (f *fixture) expect(t *testing.T, b frame.Batch, shares map[int][][]byte) {
 }
 
 func TestEachRecordGoesWhereTheSelectorSaysWhateverItsSize(t *testing.T) {
-	keys := []string{"", "a", "four", "seven..", "eight...", "nine.....", "é", "seven.é"[:8], "\xff", strings.Repeat("k", 127), strings.Repeat("k", 128)}
+	keys := []string{"", "a", "four", "seven..", "eight...", "nine.....", "é", "five.é", "seven.é", "\xff", strings.Repeat("k", 127), strings.Repeat("k", 128)}
 	values := []int{0, 0, 1, 1, 5, 8, 127, 128, 300}
 	for _, tt := range []struct {
 		selector.Partitioner
@@ -129,6 +129,11 @@ func TestABadBatchIsRefusedWhole(t *testing.T) {
 		{selector.Hash, selector.Int32, [][]byte{record(4, 8), largest}, "invalid: record 11 has a key of 8 bytes, and an int32 key has 4"},
 		{selector.Hash, selector.Int64, [][]byte{largest, largest[:21]}, "malformed frame: batch 3 ends inside record 1 of its 2"},
 		{selector.Hash, selector.Int64, [][]byte{largest, largest, {1, 2}}, "malformed frame: batch 3 has 2 bytes after its last record"},
+		{selector.Hash, selector.Int64, [][]byte{largest, largest, largest}, "malformed frame: batch 3 has 22 bytes after its last record"},
+		{selector.Hash, selector.Int64, [][]byte{record(8, 13), largest}, "too large: record 10*"},
+		{selector.Hash, selector.Int64, [][]byte{record(4, 8), largest}, "invalid: record 10*"},
+		{selector.Hash, selector.Int32, [][]byte{largest, record(4, 8)}, "invalid: record 10*"},
+		{selector.Hash, selector.Int64, [][]byte{largest[:21]}, "malformed frame: batch 3 ends inside record 0*"},
 		{selector.Custom, selector.String, [][]byte{to(4, largest), to(5, largest)}, "invalid: record 11 names channel 5, and the exchange has 5"},
 		{selector.Custom, selector.String, [][]byte{to(4, largest), {0}}, "malformed frame: batch 3 ends inside*"},
 		{selector.Custom, selector.String, [][]byte{to(4, largest), {0, 0}}, "malformed frame: batch 3 ends inside*"},
