@@ -1,6 +1,7 @@
 package exchange_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -292,4 +293,36 @@ func TestARunWithNoLoansIsNotDisturbedByARecall(t *testing.T) {
 	d.producer(0).borrow()
 	d.demand()
 	bystander.isIn()
+}
+
+func TestALinkKeepsABufferForLargeBatchesWhileItUsesItAndMemoryIsSpare(t *testing.T) {
+	const kib = 1 << 10
+	d := lendingDaemon(t, 1, 1)
+	d.shape.MaxRecordBytes = 1025 * kib
+	p, c := d.pair()
+	before := d.Pool.Stats().Charged
+	keeps := func(bytes int) { t.Helper(); check.Equal(t, d.Pool.Stats().Charged-before, bytes) }
+	gather := func(payload int, meanwhile func()) {
+		t.Helper()
+		value := text(payload - frame.BatchHeaderBytes - 6)
+		p.ask(value)
+		batch := p.batch(frame.KindRecords, 1, p.records(0, value))
+		p.write(batch[:100])
+		meanwhile()
+		p.write(batch[100:])
+		c.hears(fmt.Sprint("*<", len(value), ">"))
+		c.confirm(p.at(p.next))
+	}
+	gather(128*kib, func() { check.Equal(t, d.status().UsedBytes, 0); d.pass(2 * tick); keeps(128 * kib) })
+	gather(129*kib, func() { keeps(256 * kib) })
+	gather(100*kib, func() {})
+	d.pass(tick)
+	keeps(256 * kib)
+	d.pass(tick)
+	keeps(0)
+	gather(1025*kib, func() { keeps(0) })
+	gather(100*kib, func() {})
+	p.say(frame.TypeRelease, uint64(p.credit-p.exclusive()))
+	d.demand().connect().isIn()
+	p.isIn()
 }

@@ -342,3 +342,29 @@ func TestCancelNamesTheRunsThatItCouldHaveMeant(t *testing.T) {
 	d.runID = "t"
 	d.cancel().hears(`close invalid: there is no run "t" of exchange "x", but there is one with --run "s", and one with no --run`)
 }
+
+func TestADaemonThatNoProducerUsedRefusesASecondClientOnlyWhereOneFinished(t *testing.T) {
+	const refusal = "close already finished*"
+	for _, id := range []string{"r", ""} {
+		d := newDaemon(t, 3, 3)
+		d.runID = id
+		for i := range 2 {
+			c := d.consumer(i).isIn()
+			c.confirm(d.elsewhere(i).gone())
+			c.leave(frame.CodeFinished)
+			d.pass(time.Second)
+		}
+		d.consumer(2).isIn().cut()
+		if id == "" {
+			check.Equal(t, d.cancel().heard[0], `close invalid: there is no exchange "x"`)
+			continue
+		}
+		d.producer(2).isIn()
+		for i := range 2 {
+			d.consumer(i).hears(refusal)
+			d.producer(i).hears(refusal)
+		}
+		d.consumer(2).isIn()
+		d.consumer(0, resuming).isIn()
+	}
+}

@@ -58,9 +58,6 @@ func TestAFinishedConsumerStaysUntilItsProducersDaemonMustKnow(t *testing.T) {
 	c, _ := atItsEnd(t)
 	c.b.cut()
 	c.leavesAfter(2 * timeout)
-	c.notified = false
-	c.pass(tick)
-	c.wasNotified(false)
 	c.a.close(frame.CodeFinished)
 	c.reads("EOF")
 

@@ -179,7 +179,7 @@ func TestABatchEndsAtItsLimitsOfRecordsAndBytes(t *testing.T) {
 func TestNothingIsLostHoweverLittleRoomIsLeftInABlock(t *testing.T) {
 	keyed, one := session.Record{Key: []byte(text(100))}, session.Record{Value: []byte("a")}
 	filler := func(bytes int) session.Record { return session.Record{Value: make([]byte, bytes)} }
-	for _, room := range []int{0, 1, 2, 3, 10, 39, 40, 41, 101, 102, 103, 110, 141, 142, 143, 144, 170} {
+	for _, room := range []int{0, 1, 2, 3, 10, 39, 40, 41, 101, 102, 103, 110, 141, 142, 143, 144, 170, 204} {
 		for way := range 5 {
 			p := producerWithBuffer(t, 256<<10, shape(1, 1))
 			p.reconnect(0)
@@ -189,7 +189,7 @@ func TestNothingIsLostHoweverLittleRoomIsLeftInABlock(t *testing.T) {
 				all = slices.Repeat([]session.Record{one}, p.loan(&lane)-2)
 			}
 			all = append(all, one, one)
-			records := append(slices.Repeat([]session.Record{filler(16_000)}, 4), filler(frame.MaxBatchBytes-2*3-4*16_003-3-room), keyed, one, one)
+			records := append(slices.Repeat([]session.Record{filler(16_000)}, 4), filler(frame.MaxBatchBytes-2*3-4*16_003-3-room), keyed, keyed, one, one)
 			if way < 3 {
 				p.add("a", "a")
 				records[4] = filler(len(records[4].Value) - frame.HeaderBytes - frame.BatchHeaderBytes)
