@@ -26,6 +26,7 @@ func TestStatusFollowsAProducer(t *testing.T) {
 		CreditBytes: p.credit, UnconfirmedBytes: frame.Cost(1, 10, 1) + frame.Cost(1, 5, 1),
 	})
 	check.Prints(t, []any{s.Name, s.Run, s.Partitioner, s.AgeSeconds, s.DeclaredProducers, s.Records, s.Bytes, s.Absent}, "[x r custom 2 3 3 15 [0 2]]")
+	check.Equal(t, *s.Declared, d.shape)
 	check.Equal(t, s.ClaimedBytes, d.Pool.Stats().Reserved)
 
 	state := func(want string) {

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -129,4 +130,24 @@ func TestCSVHeadersAgreeWhenTheyNameTheSameColumnsOrOneIsEmpty(t *testing.T) {
 	} {
 		check.Equal(t, [2]bool{Conflict("x", tt.held, "A", tt.d, "B") == nil, Completes(tt.d, tt.held)}, [2]bool{tt.agrees, tt.completes})
 	}
+}
+
+func TestOnlyTwoCSVHeadersPassOverSpellingToTheirFirstDifference(t *testing.T) {
+	header := func(s string) frame.Declaration { return frame.Declaration{Schema: s, CSVHeader: true} }
+	for _, tt := range []struct {
+		a, b frame.Declaration
+		want string
+	}{
+		{header("id,a,b"), header("ID,a,c"), "5 5"}, {header("id,a"), frame.Declaration{Schema: "ID,b"}, "0 0"},
+		{header("id,,b"), header("ID,"), "3 3"}, {header("ab"), header("a"), "1 1"},
+	} {
+		check.Equal(t, fmt.Sprint(firstDifference(tt.a, tt.b)), tt.want)
+	}
+}
+
+func TestAnExcerptIsWholeIfItFitsAndStepsBackAtMostOneCharacter(t *testing.T) {
+	fits := strings.Repeat("x", 200)
+	check.Equal(t, excerpt(fits, 199), `"`+fits+`"`)
+	check.Equal(t, characterStart("a😀", 4), 1)
+	check.Equal(t, characterStart(strings.Repeat("\x80", 10), 8), 5)
 }

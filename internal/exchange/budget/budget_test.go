@@ -109,7 +109,7 @@ func TestMemoryPinnedByClosedConnectionsIsWorthWaitingFor(t *testing.T) {
 	d := newDaemon(t)
 	old, c := d.claim(), d.claim()
 	old.Grow(start, sized(runBytes+1000))
-	check.Equal(t, old.Pin(1000) && old.Pin(1000), true)
+	check.Equal(t, old.Pin(1500) && old.Pin(500), true)
 	check.Equal(t, old.Pin(poolBytes), false)
 	old.Close()
 	check.Equal(t, d.Stats().Free(), poolBytes-2000)
