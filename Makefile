@@ -10,7 +10,7 @@ RELEASES := 29b2316
 SEEDS ?= 100000
 FUZZTIME ?= 5m
 
-.PHONY: help build test race lint python compat simulate soak memory chaos fuzz bench peers image manifests rules release
+.PHONY: help build test race lint python compat simulate mutants soak memory chaos fuzz bench peers image manifests rules release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -47,6 +47,9 @@ compat: .venv/installed ## Check that programs, clients and daemons of earlier r
 
 simulate: ## Run SEEDS seeds of the simulator
 	go test ./internal/testkit/sim -run TestSeeds -v -seeds $(SEEDS) -timeout 0
+
+mutants: ## Change the protocol logic in thousands of small ways, and list those that no test notices (flags in ARGS)
+	go run ./internal/testkit/mutants $(ARGS) ./internal/exchange/... ./internal/session/... ./internal/batching ./internal/rules
 
 soak: build ## Rerun one exchange name 2,000 times under faults, without run ids and with (flags in ARGS)
 	go run ./internal/testkit/soak $(ARGS)
