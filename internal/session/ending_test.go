@@ -224,6 +224,19 @@ func TestAbortSaysWhetherADaemonFailedTheRun(t *testing.T) {
 	check.Equal(t, c.Abort(c.now, "too late"), false)
 }
 
+func TestAnAbortOutlastsBeingToldToWait(t *testing.T) {
+	c := idleConsumer(t, 1, 1)
+	c.a.accept().putOff(frame.CodeWait)
+	c.a.accept().putOff(frame.CodeWait)
+	c.Abort(c.now, "no")
+	c.a.accept().putOff(frame.CodeWait)
+	check.Equal(t, c.Gone(), false)
+	c.a.connect()
+	c.a.hearsLast("close consumer lost*")
+	c.a.close(frame.CodeConsumerLost)
+	check.Prints(t, c.AbortErr(), "<nil>")
+}
+
 func TestAConsumerGivesUpWhenNoDaemonHasAnsweredForTheGrace(t *testing.T) {
 	for _, answer := range []func(*consumer){
 		func(c *consumer) { c.a.accept().putOff(frame.CodeWait) },

@@ -214,7 +214,9 @@ func (l *Link) Down(now time.Time, why error) time.Duration {
 	was := l.phase
 	l.phase, l.lastErr = phaseDown, why
 	l.attempts++
-	if Final(why) || l.Leaving() && (was == phaseDown || l.Waiting()) {
+	// A consumer is told to wait for a moment before it joins most runs, and its abort must outlast that.
+	aborting := l.farewell != nil && l.farewell.Code == frame.CodeConsumerLost
+	if Final(why) || l.Leaving() && (was == phaseDown || l.Waiting() && !aborting) {
 		l.retired = true
 	}
 	if was >= phaseUp && now.Sub(l.upAt) >= min(maxBackoff, l.timeout/2) {
@@ -311,7 +313,7 @@ func (l *Link) Leave(now time.Time, word *frame.Error) {
 		l.leaveBy, l.farewell = now.Add(min(farewellTime, l.timeout)), word
 		l.Wake()
 	}
-	if l.phase == phaseDown && l.attempts > 1 {
+	if l.phase == phaseDown && l.attempts > 1 && !l.Waiting() {
 		l.Retire() // the daemon is not there to be told
 	}
 }
