@@ -111,9 +111,7 @@ func (m *member) receive(now time.Time, t frame.Type, payload []byte) error {
 func (m *member) leave(now time.Time, word *frame.Error) {
 	r := m.run
 	switch {
-	case word.Code == frame.CodeCancelled:
-		r.cancel(word)
-	case word.Code == frame.CodeConsumerLost && m.runs, word.Code == frame.CodeProducerLost && r.kind.hasEnd():
+	case word.Code == frame.CodeCancelled, word.Code == frame.CodeConsumerLost && m.runs, word.Code == frame.CodeProducerLost && r.kind.hasEnd():
 		r.fail(word, &m.client)
 	case word.Code == frame.CodeFinished:
 		for _, c := range m.channels {

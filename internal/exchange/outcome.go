@@ -26,7 +26,10 @@ type outcome struct {
 	// not part of what has ended, and starts again as it would after the daemon's restart.
 	wordFor func(*client) *frame.Error
 	trouble *frame.Error // for status
-	ending  history.Ending
+	// unattended says that no client was there to vouch for the consumers that were told to
+	// wait. They may belong to the run, so they hear how it ended.
+	unattended bool
+	ending     history.Ending
 }
 
 func everyone(word *frame.Error) func(*client) *frame.Error {
@@ -65,7 +68,10 @@ func (r *run) finish() {
 
 // fail ends the run because of a client, for all that can be part of the same run as it.
 func (r *run) fail(why *frame.Error, culprit *client) {
-	o := outcome{trouble: why, ending: history.Ending{Word: why}}
+	o := outcome{trouble: why, unattended: culprit.link == nil}
+	if why.Code != frame.CodeCancelled || r.key.ID != "" {
+		o.ending.Word = why
+	}
 	_, o.ending.Alive = r.lifetimes.Around(culprit.born)
 	o.wordFor = func(c *client) *frame.Error {
 		if r.screens(c.runs) && culprit.runs && r.lifetimes.Gap(culprit.born, c.born) {
@@ -97,7 +103,7 @@ func (r *run) abandon(now time.Time) {
 	switch n := r.undelivered(); {
 	case n > 0:
 		why := frame.Errorf(frame.CodeConsumerLost, "%s was dropped with %d records unconfirmed: no client was connected for %v", r, n, r.grace)
-		r.failWith(outcome{wordFor: everyone(why), trouble: why, ending: history.Ending{Word: why}})
+		r.failWith(outcome{wordFor: everyone(why), trouble: why, unattended: true, ending: history.Ending{Word: why}})
 		return
 	case r.complete():
 		r.finish()
@@ -139,8 +145,8 @@ func (r *run) dismissAll(now time.Time) {
 			}
 			dismiss(&m.client, word, &e.Consumers, &consumers)
 		}
-		if c.candidate.id.Incarnation != 0 && e.Word != nil {
-			h.lastWords.Add(c.candidate.id.Incarnation, e.Word)
+		if w := &c.candidate.client; w.id.Incarnation != 0 && e.Word != nil && (r.outcome.unattended || !r.outcome.wordFor(w).Retry) {
+			h.lastWords.Add(w.id.Incarnation, e.Word)
 		}
 		for _, report := range c.ends.Reports() {
 			p := client{id: report, born: c.reportedSince, runs: true}

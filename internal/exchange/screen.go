@@ -32,6 +32,7 @@ const (
 
 // screening is a run's state for that.
 type screening struct {
+	candidate                 candidate // for the channels that hold nothing
 	lifetimes                 history.Lifetimes
 	challengedAt              time.Time // when a later producer last contradicted the leftovers
 	contradicted              time.Time // when the client that it contradicted started
@@ -44,7 +45,7 @@ type screening struct {
 
 // candidate is the latest of the consumers that are being told to wait for a channel.
 type candidate struct {
-	id      frame.Position
+	client
 	since   time.Time // when it last had a reason to wait other than time
 	askedAt time.Time
 }
@@ -133,24 +134,27 @@ func (r *run) screenStranger(now time.Time, c *client, hello wire.Hello, left le
 // mayTakeOver reports whether a later producer has been at work for long enough, with
 // every daemon answering, that a rival for the leftovers would have shown itself.
 func (r *run) mayTakeOver(now time.Time, c *client, hello wire.Hello, doomed bool) bool {
-	ch, _ := r.channelAt(c.id.Index)
-	switch {
-	case ch == nil: // none of the leftovers are for it
-		return !r.declared() && len(hello.Met) > 0 && now.Sub(r.strangerSince) >= history.Doubt
-	case doomed: // it must not be told if they fail first
-		ch.candidate = candidate{}
+	latest := &r.candidate // none of the leftovers are for it
+	if ch, _ := r.channelAt(c.id.Index); ch != nil {
+		latest = &ch.candidate
+	} else if r.declared() {
 		return false
-	case c.id.Started < ch.candidate.id.Started && now.Sub(ch.candidate.askedAt) < history.Doubt:
+	}
+	switch {
+	case doomed: // it must not be told if they fail first
+		*latest = candidate{}
+		return false
+	case c.id.Started < latest.id.Started && now.Sub(latest.askedAt) < history.Doubt:
 		return false
 	}
 	atWork := len(hello.Met) > 0 || slices.ContainsFunc(r.producers, func(p *producer) bool {
-		return p.link != nil && p.receipts.Cursor(ch.index) != nil && !r.lifetimes.Gap(p.born, c.born)
+		return p.link != nil && p.receipts.Cursor(c.id.Index) != nil && !r.lifetimes.Gap(p.born, c.born)
 	})
-	if ch.candidate.id.Incarnation != c.id.Incarnation || !atWork || hello.Unanswered && hello.Age < hello.Grace/2 {
-		ch.candidate = candidate{id: c.id, since: now}
+	if latest.id.Incarnation != c.id.Incarnation || !atWork || hello.Unanswered && hello.Age < hello.Grace/2 {
+		*latest = candidate{client: *c, since: now}
 	}
-	ch.candidate.askedAt = now
-	return now.Sub(ch.candidate.since) >= history.Doubt
+	latest.askedAt = now
+	return now.Sub(latest.since) >= history.Doubt
 }
 
 // takeOver joins the leftovers to the newcomer's run. Marking their batches as inherited

@@ -166,6 +166,8 @@ func (j *job) judge(w *world, excused bool) bool {
 	killedLate := slices.ContainsFunc(j.slots, func(s *slot) bool { return s.killedLate })
 	// An End is forgotten if its consumer and the daemons that knew of it are all gone.
 	excused = excused || w.daemonLost && (killedLate || j.lingeredOut)
+	// Nobody can replay what a killed producer borrowed room for, so that room is not taken back for a codec.
+	excused = excused || j.replaced && j.layerBytes > 0 && slices.ContainsFunc(j.consumers, func(c *consumer) bool { return errors.Is(c.links[0].LastErr(), frame.CodeNoMemory) })
 	problem := j.problem()
 	if problem != nil && !excused {
 		w.check(problem)
@@ -187,7 +189,7 @@ func (j *job) problem() error {
 		case j.doomed && witness && c.err == nil:
 			return fmt.Errorf("%v read from a producer that died, and has not failed", c)
 		case j.doomed || c.finished:
-		case s.killedLate && c.nothingLeft() && (c.err == nil || errors.Is(c.err, session.ErrUnavailable) || errors.Is(c.err, frame.CodeProducerLost) || errors.Is(c.err, frame.CodeAlreadyFinished)):
+		case s.killedLate && c.nothingLeft() && (c.err == nil || errors.Is(c.err, session.ErrUnavailable) || errors.Is(c.err, frame.CodeProducerLost) || errors.Is(c.err, frame.CodeConsumerLost) || errors.Is(c.err, frame.CodeAlreadyFinished)):
 			// Its predecessor finished the run, so it is told that, or waits for the name's next one.
 		default:
 			return fmt.Errorf("%v did not finish: %s; waiting for %q", c, fmt.Sprint(c.err), c.core.WaitingFor())
