@@ -118,6 +118,24 @@ def test_manual_consumer_is_told_that_a_producer_waits(p, consumer, wait):
     assert read.result(PATIENCE) == []
 
 
+@pytest.mark.parametrize("wait", ["flush", "close"])
+def test_handler_that_does_not_confirm_is_named_as_the_hold_up(p, consumer, wait):
+    asked = []
+    c = consumer(manual_confirm=True, on_confirm_needed=lambda: asked.append(True))
+    assert len(c.next_batch()) == 5
+    assert c.waiting_for() == ""
+    waited = background(getattr(p, wait))
+    while not asked:
+        with pytest.raises(TimeoutError) as raised:
+            c.next_batch(timeout=0.05)
+    assert "producers are waiting for a confirmation" in str(raised.value)
+    assert "confirm()" in c.waiting_for()
+    c.confirm()
+    assert "confirm()" not in c.waiting_for()
+    background(list, c)
+    waited.result(PATIENCE)
+
+
 def test_manual_consumer_gets_past_a_full_buffer(producer, consumer):
     uncommitted, committed = [], []
 

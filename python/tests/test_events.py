@@ -96,6 +96,33 @@ def test_handler_cannot_pass_for_the_end_of_input(producer, consumer):
         list(consumer(on_event=lambda event: next(iter([]))))
 
 
+async def async_handler(*_):
+    raise AssertionError
+
+
+def generator_handler(*_):
+    yield
+
+
+class AsyncCallable:
+    __call__ = async_handler
+
+
+@pytest.mark.parametrize("name", ["on_event", "on_confirm_needed"])
+@pytest.mark.parametrize("handler", [async_handler, AsyncCallable(), generator_handler, "text"])
+def test_handler_that_would_not_run_is_refused(consumer, name, handler):
+    with pytest.raises(TypeError, match=name):
+        consumer(manual_confirm=True, **{name: handler})
+
+
+def test_barrier_whose_handler_returns_a_coroutine_comes_again(producer, consumer):
+    producer().barrier(1)
+    with pytest.raises(TypeError, match="AsyncConsumer"):
+        next(consumer(on_event=lambda event: async_handler()))
+    log = Log(consumer)
+    log.read_until(lambda: Event("barrier", barrier=1) in log)
+
+
 def test_manual_consumer_must_confirm_a_barrier(producer, consumer):
     p, events = producer(), []
     c = consumer(manual_confirm=True, on_event=events.append)

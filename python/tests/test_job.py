@@ -1,19 +1,26 @@
 """The one call, as scripts use it."""
 
+import contextlib
+import datetime
+import functools
 import itertools
+import operator
 import os
 import signal
 import sqlite3
+import threading
 from collections import Counter
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pandas as pd
+import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from harness import PATIENCE, background, is_running, until
 
-from shuffled import InvalidError, consumer_of, run
+from shuffled import ClosedError, InvalidError, consumer_of, run
 
 pytestmark = pytest.mark.usefixtures("on_path")
 each_method = pytest.mark.parametrize("method", ["fork", "spawn"])
@@ -69,14 +76,126 @@ def test_worker_may_leave_its_share_unread():
     [
         ([{"a": 1}], "b", InvalidError, "the record {'a': 1} has no key 'b'"),
         ([(1.5,)], 0, TypeError, "not the float 1.5"),
-        ([([1],)], 0, TypeError, "list"),
+        ([1], lambda n: [n], TypeError, r"not the list \[1\]: make it a tuple"),
+        (pl.LazyFrame({"a": [1]}), "a", TypeError, r"\.collect\(\)"),
+        ([pl.LazyFrame({"a": [1]})], "a", TypeError, r"\.collect\(\)"),
+        (pa.chunked_array([[1]]), int, TypeError, "one column, not a table"),
         (pa.table({"a": [1]}), "b", InvalidError, "no key column 'b'"),
         (pa.table({"a": [1]}), len, TypeError, "column's name"),
     ],
 )
-def test_bad_key_is_named(data, key, error, words):
+def test_bad_key_or_data_is_named(data, key, error, words):
     with pytest.raises(error, match=words):
         run(list, data, key=key, workers=1)
+
+
+def stalled():
+    yield from range(100)
+    threading.Event().wait()
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: run(next, itertools.count(), key=str, workers=2),
+        lambda: run(next, stalled(), key=str, workers=2),
+        lambda: background(run, next, itertools.count(), key=str, workers=2).result(PATIENCE),
+    ],
+)
+def test_reading_stops_once_every_worker_has_returned(call):
+    assert call() == [share[0] for share in shares(range(100), str, 2)]
+
+
+def test_worker_that_dies_after_its_result_does_not_hold_up_the_others(script):
+    process = script("""
+import itertools, multiprocessing, os, shuffled
+def work(share):
+    if multiprocessing.current_process().name.endswith(" 0"):
+        return sum(share)
+    shuffled.Consumer.batches = lambda self: os._exit(3)
+shuffled.run(work, itertools.count(), key=int, workers=2, start_method="fork")
+""")
+    assert "status 3 while the job was going on" in process.communicate()[1]
+
+
+def stop(*_):
+    return next(iter([]))
+
+
+class StopsPickling:
+    __reduce__ = __call__ = stop
+
+
+class StopsUnpickling:
+    def __reduce__(self):
+        return stop, ()
+
+
+def make(kind, share):
+    return kind()
+
+
+@pytest.mark.parametrize(
+    ("function", "data", "key", "words"),
+    [
+        (list, [1, StopsUnpickling(), 2], bool, "unpickling a record"),
+        (list, [1, StopsPickling(), 2], bool, "pickling a record"),
+        (list, iter([1, StopsPickling(), 2]), bool, "pickling a record"),
+        (list, [1], stop, "the key function"),
+        (list, iter([1]), stop, "the key function"),
+        (stop, [1], bool, "the function"),
+        (StopsPickling(), [1], bool, "pickling the function"),
+        (functools.partial(make, StopsPickling), [1], bool, "pickling the result"),
+        (functools.partial(make, StopsUnpickling), [1], bool, "unpickling a result"),
+    ],
+)
+def test_stop_iteration_is_an_error_that_names_its_source(function, data, key, words):
+    with pytest.raises(RuntimeError, match=f"^{words} raised StopIteration"):
+        run(function, data, key=key, workers=1, start_method="spawn")
+
+
+def forgiving(share):
+    with contextlib.suppress(RuntimeError):
+        list(share)
+
+
+def test_share_that_was_cut_short_fails_the_job_even_if_the_function_goes_on():
+    with pytest.raises(ClosedError, match="unpickling a record"):
+        run(forgiving, [StopsUnpickling(), 1], key=bool, workers=1)
+
+
+def test_empty_file_needs_the_form_that_carries_its_schema(tmp_path):
+    empty = pa.schema([("k", "int64")]).empty_table()
+    pq.write_table(empty, tmp_path / "empty")
+    read_all = operator.methodcaller("read_all")
+    with pq.ParquetFile(tmp_path / "empty") as file:
+        for data in ([], file.iter_batches()):
+            with pytest.raises(InvalidError, match="from_batches"):
+                run(read_all, data, key="k", workers=1)
+        reader = pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches())
+        assert run(read_all, reader, key="k", workers=1) == [empty]
+
+
+@pytest.mark.parametrize("key", [b"", datetime.date(2020, 2, 29)])
+def test_key_has_one_worker_in_a_table_and_in_a_record(key):
+    rows = [{"k": key}, {"k": None}]
+    want = shares(rows, lambda row: row["k"], 3)
+    assert consumer_of(None, 3) != consumer_of(b"", 3)
+    assert run(list, rows, key="k", workers=3) == want
+    got = run(list, pa.Table.from_pylist(rows), key="k", workers=3)
+    assert [[row for batch in share for row in batch.to_pylist()] for share in got] == want
+
+
+@pytest.mark.parametrize(("function", "fix"), [("list", "__main__"), ("lambda s: 0", "the top")])
+def test_error_says_that_polars_brought_spawn(script, function, fix):
+    process = script(f"""
+import multiprocessing, polars, shuffled
+multiprocessing.set_start_method("fork", force=True)
+shuffled.run({function}, [1], key=int, workers=1)
+""")
+    error = process.communicate()[1].splitlines()[-1]
+    assert "because Polars is imported" in error
+    assert fix in error
 
 
 def test_exception_of_the_worker_that_aborts_wins_over_its_effects(script):
@@ -88,8 +207,9 @@ def work(share):
         if multiprocessing.current_process().name.endswith(" 2"):
             raise KeyError("the cause")
 def collect_late(pool, collect=Pool._collect):
-    for _, pipe in pool._workers:
-        pipe.poll(None)
+    for index, (_, pipe) in enumerate(pool._workers):
+        if len(pool._reports) == 3 and index not in pool._results:
+            pipe.poll(None)
     collect(pool)
 Pool._collect = collect_late
 shuffled.run(work, itertools.count(), key=int, workers=3, start_method="fork")
@@ -206,6 +326,7 @@ def test_workers_exception_reaches_the_caller_with_its_traceback(script, method,
         ("raise Odd('a', 'b')", "Odd: ab"),
         ("raise ValueError(threading.Lock())", "ValueError: <unlocked"),
         ("sys.exit(0)", "SystemExit: 0"),
+        ("sys.exit('x')", "SystemExit: x"),
         ("os._exit(0)", "exited with status 0 before it had a result"),
         ("os.kill(os.getpid(), 9)", "was killed by signal 9"),
     ],

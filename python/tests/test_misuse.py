@@ -40,6 +40,14 @@ p.abort()
     assert "never closed" not in errors
 
 
+def test_partitioner_cannot_pass_for_the_end_of_a_loop(producer):
+    p = producer(partitioner=lambda key, consumers: next(iter([])))
+    with pytest.raises(RuntimeError, match="the partitioner raised StopIteration"):
+        list(map(p.send, ["k"], [b""]))
+    with pytest.raises(RuntimeError, match="the partitioner raised StopIteration"):
+        p.send_batch([("k", b"")])
+
+
 def test_client_cannot_be_pickled(producer, consumer):
     for client in (producer(), consumer()):
         with pytest.raises(TypeError, match="another process"):

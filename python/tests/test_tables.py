@@ -6,6 +6,7 @@ import decimal
 import random
 import sys
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -58,7 +59,7 @@ def one_by_one(rows, key):
         lambda t: pa.Table.from_batches([t.to_batches()[0][:0], *t.to_batches(7)]),
         lambda t: t.to_pandas(),
         lambda t: t.to_pandas().set_index("k"),
-        lambda t: t.to_pandas().set_axis([str(n) for n in range(ROWS)]),
+        lambda t: t.to_pandas().set_axis(range(5, ROWS + 5)),
         lambda t: t.to_pandas().astype({"k": "category"}),
         pl.from_arrow,
         lambda t: pl.from_arrow(t).cast({"k": pl.Categorical}),
@@ -80,6 +81,9 @@ def random_keys():
         return [rng.randrange(-(1 << bits - 1), 1 << bits - 1) for _ in range(200)]
 
     texts, blobs = [text() for _ in range(200)], [rng.randbytes(n % 13) for n in range(200)]
+    spans = [datetime.timedelta(seconds=n) for n in numbers(32)]
+    moments = [datetime.datetime(1970, 1, 1) + span for span in spans]
+    days = [moment.date() for moment in moments]
     return {
         pa.string(): texts,
         pa.string_view(): texts,
@@ -91,8 +95,15 @@ def random_keys():
         pa.int64(): numbers(64),
         pa.uint32(): [abs(n) for n in numbers(32)],
         pa.bool_(): [True, False],
-        pa.date32(): numbers(16),
-        pa.timestamp("ms", "UTC"): numbers(40),
+        pa.date32(): days,
+        pa.date64(): days,
+        pa.timestamp("s"): moments,
+        pa.timestamp("ms", "UTC"): [m.replace(tzinfo=datetime.timezone.max) for m in moments],
+        pa.timestamp("ns"): [pd.Timestamp(n) for n in numbers(60)],
+        pa.time32("s"): [m.time() for m in moments],
+        pa.time64("ns"): [m.time().replace(microsecond=7) for m in moments],
+        pa.duration("ms"): spans,
+        pa.duration("ns"): [pd.Timedelta(n) for n in numbers(60)],
         pa.null(): [],
     }
 
@@ -106,7 +117,7 @@ def test_key_column_routes_as_its_rows_would(shuffle, producer, consumer, type_,
     if composite:
         keys, key_type = list(zip(keys, range(len(keys)), strict=True)), "string"
     else:
-        key_type = {bytes: "bytes", int: "int64", bool: "int64"}.get(type(keys[0]), "string")
+        key_type = {bytes: "bytes", str: "string", type(None): "string"}.get(type(keys[0]), "int64")
         keys[-1] = 0 if key_type == "int64" else None
     reads = [background(list, consumer("rows", index=i)) for i in range(CONSUMERS)]
     with producer("rows", consumers=CONSUMERS, key_type=key_type) as p:
@@ -114,6 +125,51 @@ def test_key_column_routes_as_its_rows_would(shuffle, producer, consumer, type_,
     want = [[int(r.value) for r in read.result(PATIENCE)] for read in reads]
     assert [[n for batch in share for n in batch["n"].to_pylist()] for share in got] == want
     assert all(consumer_of(keys[n], CONSUMERS, key_type=key_type) == 0 for n in want[0])
+
+
+@pytest.mark.parametrize("composite", [False, True])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        np.arange(50, dtype="uint64") + np.uint64(1 << 63),
+        np.array([True, False]),
+        *(np.array([*range(-2500, 2500, 99), "NaT"], t) for t in ("M8[D]", "M8[ns]", "m8[s]")),
+        pd.Series([pd.Timestamp(0, tz="Asia/Tokyo"), pd.NaT]),
+        pd.Series([1, pd.NA], dtype="Int64"),
+    ],
+    ids=lambda keys: str(keys.dtype),
+)
+def test_other_librarys_scalars_route_as_their_column_does(shuffle, keys, composite):
+    table = pa.table({"k": keys, "n": range(len(keys))})
+    got = rows_of(shuffle(table, key=["k", "n"] if composite else "k"))
+    assert {row["n"]: i for i, rows in enumerate(got) for row in rows} == {
+        n: consumer_of((key, n) if composite else key, CONSUMERS) for n, key in enumerate(keys)
+    }
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index(["x", "y"], name="k"),
+        pd.RangeIndex(5, 7, name="k"),
+        pd.Index(["x", "y"]),
+        pd.date_range("2020", periods=2),
+        pd.MultiIndex.from_arrays([["x", "y"], [8, 3]], names=["k", None]),
+    ],
+)
+def test_index_that_cannot_be_a_named_column_arrives_as_the_index(shuffle, index):
+    frame = pd.DataFrame({"k": [1, 1]}, index=index)
+    [batch] = [batch for share in shuffle(frame, key="k") for batch in share]
+    pd.testing.assert_frame_equal(batch.to_pandas(), frame, check_freq=False)
+
+
+def test_later_frames_index_is_kept_or_refused(shuffle, producer):
+    ranged = pd.DataFrame({"k": [1] * 4})
+    filtered = ranged.iloc[[0, 1, 3]]
+    parts = [batch.to_pandas() for share in shuffle(filtered, ranged, key="k") for batch in share]
+    assert list(pd.concat(parts).index) == [0, 1, 3, 0, 1, 2, 3]
+    with pytest.raises(ConflictError, match=r"reset_index\(drop=True\)"):
+        producer("other", schema=ranged, key="k").send_table(filtered)
 
 
 def test_nested_columns_and_large_dictionaries_cross_small_records(shuffle):
@@ -195,6 +251,8 @@ def test_later_table_may_differ_in_layout_and_order_only(shuffle):
         ({}, InvalidError, "key=COLUMN"),
         ({"key": "k", "partitioner": "rebalance"}, InvalidError, "key=COLUMN"),
         ({"key": "k", "schema": "k,x"}, InvalidError, "needs schema=table"),
+        ({"key": "k", "schema": pl.LazyFrame({"k": [1]})}, TypeError, r"\.collect\(\)"),
+        ({"key": "k", "schema": pa.chunked_array([[1]])}, TypeError, "one column"),
         ({"key": "k", "schema": [1]}, TypeError, "pandas or Polars frame, not list"),
         ({"key": "k", "schema": pa.schema([("k", "int8")] * 2)}, InvalidError, "named 'k'"),
     ],

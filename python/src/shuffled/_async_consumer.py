@@ -24,6 +24,7 @@ class AsyncConsumer(BaseConsumer):
     them their connections.
     """
 
+    _awaits_handlers = True
     _unfinished: Handler | None = None  # the handler that is running, or was cancelled
 
     async def __aenter__(self) -> "AsyncConsumer":

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import NoReturn
 
-from . import _checks, _tables
+from . import _checks, _handlers, _tables
 from ._errors import ClosedError, Code, ConfirmNeededError, Error, InvalidError
 from ._events import Event
 from ._options import DEFAULT_ADDR, DEFAULT_BUFFER_BYTES, Compression, new_settings
@@ -32,6 +32,8 @@ _WAKE_SECONDS = 0.005
 
 class BaseConsumer:
     """A consumer's settings, and its reads as steps between waits."""
+
+    _awaits_handlers = False
 
     def __init__(
         self,
@@ -71,6 +73,9 @@ class BaseConsumer:
         names = Address.parse_all(addr)
         if on_confirm_needed and not manual_confirm:
             raise InvalidError("on_confirm_needed is called only with manual_confirm=True")
+        for name, handler in (("on_event", on_event), ("on_confirm_needed", on_confirm_needed)):
+            if handler:
+                _handlers.check(name, handler, awaited=self._awaits_handlers)
         self._on_event = on_event or (lambda event: None)
         self._on_confirm_needed = on_confirm_needed
         self._abort_on_error = bool(abort_on_error)
@@ -95,7 +100,7 @@ class BaseConsumer:
             self._monitor.wake_links()
 
     def waiting_for(self) -> str:
-        """Say who is absent, such as "producer 1", for a person. Empty if nobody is."""
+        """Say who is absent, such as "producer 1", or that a confirmation is due, for a person."""
         with self._monitor.lock:
             return "" if self._session.over else self._session.waiting_for()
 

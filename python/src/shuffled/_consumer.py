@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from types import TracebackType
 
+from . import _handlers
 from ._base_consumer import BaseConsumer
 from ._protocol.reader import Pause
 from ._protocol.records import Record
@@ -31,6 +32,7 @@ class Consumer(BaseConsumer):
             host name stands for all its addresses, and is looked up every few seconds.
         on_event: Called from within a read, between the records before an event and those
             after. If it raises, the consumer is closed and the event is not confirmed.
+            Only AsyncConsumer takes async handlers.
         manual_confirm: Leave all confirmation to the confirm method.
         on_confirm_needed: With manual_confirm, called from within a read when producers
             cannot go on, or input cannot end, until the application confirms. Without it
@@ -127,7 +129,7 @@ class Consumer(BaseConsumer):
                     return []
                 if callable(item):
                     with self._closing_on_error():
-                        item()
+                        _handlers.check_result(item())
                 elif not self._monitor.wait(self._can_step, deadline):
                     raise self._timed_out()
             return item

@@ -116,6 +116,14 @@ _BY_CODE: dict[int, type[Error]] = {
 }
 
 
+def stray_stop(source: str) -> RuntimeError:
+    """Return what to raise in place of a StopIteration from the application's code."""
+    return RuntimeError(
+        f"{source} raised StopIteration, which a loop would take for the end of the data: "
+        "look for a call of next() without a default"
+    )
+
+
 def from_code(code: int, message: str) -> Error:
     """Return the exception for a daemon's Close."""
     return _BY_CODE.get(code, Error)(message)

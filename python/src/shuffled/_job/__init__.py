@@ -39,16 +39,17 @@ def run(
 
     All rows with one key reach one worker, in order. The data is read as the workers keep
     up. A worker's exception is raised here at once, with its traceback as the cause, and a
-    worker that dies raises WorkerError. No process outlives the call.
+    worker that dies or calls sys.exit raises WorkerError. No process outlives the call.
 
     Args:
         function: Called once in each worker with its share: an iterator of records or, for
-            tables, a pyarrow.RecordBatchReader. What it leaves unread is dropped.
+            tables, a pyarrow.RecordBatchReader. What it leaves unread is dropped, and once
+            it has returned in every worker, no more of the data is read.
         data: An iterable of records that can be pickled. Or a pyarrow table or batch reader,
             a pandas or Polars frame, or an iterable of tables or frames.
         key: For tables, a column's name or a list of them. For records, a function that
             returns the key, or a record's index, item or attribute, or a list of those. A key
-            is a str, an int, bytes, None or a tuple of those.
+            is a str, an int, bytes, a date, a time, None or a tuple of those.
         workers: The number of processes. The default is one for each processor.
         start_method: As in multiprocessing, whose default applies, unless that is "fork" and
             Polars is loaded. Polars hangs in a forked child, so the default is then "spawn".
@@ -60,7 +61,9 @@ def run(
         raise TypeError(f"function must be callable, not {type(function).__name__}")
     workers = _processors() if workers is None else workers
     workers = _checks.integer("workers", workers, 1, MAX_PARALLELISM)
-    context = multiprocessing.get_context(start_method or _default_start_method())
+    method = start_method or _default_start_method()
+    for_polars = not start_method and method == "fork" and "polars" in sys.modules
+    context = multiprocessing.get_context("spawn" if for_polars else method)
     feed = open_feed(data, key)
     with contextlib.ExitStack() as stack:
         memory = f"{_DAEMON_MIB + _DAEMON_MIB_PER_WORKER * workers}MiB"
@@ -72,7 +75,7 @@ def run(
             "timeout": MAX_TIMEOUT_SECONDS,
             "grace": MAX_GRACE_SECONDS,
         }
-        pool = stack.enter_context(contextlib.closing(Pool(context, daemon)))
+        pool = stack.enter_context(contextlib.closing(Pool(context, daemon, for_polars=for_polars)))
         pool.start(Task(function, _EXCHANGE, link, feed.open_share), workers)
         producer = Producer(
             _EXCHANGE, consumers=workers, max_record_bytes=MAX_RECORD_BYTES, **link, **feed.settings
@@ -89,5 +92,4 @@ def _processors() -> int:
 
 def _default_start_method() -> str:
     chosen = multiprocessing.get_start_method(allow_none=True)
-    method = chosen or multiprocessing.get_all_start_methods()[0]
-    return "spawn" if method == "fork" and "polars" in sys.modules else method
+    return chosen or multiprocessing.get_all_start_methods()[0]

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from .._consumer import Consumer
-from .._errors import ConsumerLostError, Error, WorkerError
+from .._errors import ConsumerLostError, Error, WorkerError, stray_stop
 
 
 class Task(NamedTuple):
@@ -44,7 +44,11 @@ class Failure(NamedTuple):
 
 
 def work(task: Task, index: int, pipe: Connection) -> None:
-    """Run the function over one share, and send its result or a Failure."""
+    """Run the function over one share, and report three times, or until a report is a Failure.
+
+    The reports say that the process has started, what the result is, and that the rest of the
+    share has been dropped, which lets the other workers' records through.
+    """
     # Ctrl-C reaches the parent too, which stops its workers with SIGTERM. A handler, unlike
     # SIG_IGN, is not passed on to the programs that the function starts.
     signal.signal(signal.SIGINT, lambda *_: None)
@@ -53,8 +57,16 @@ def work(task: Task, index: int, pipe: Connection) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     consumer = None
     try:
+        pipe.send(None)
         consumer = Consumer(task.exchange, index=index, **task.link)
-        pipe.send(_result(task, consumer))
+        result = _result(task, consumer)
+        try:
+            pipe.send(result)
+        except StopIteration as error:
+            raise stray_stop("pickling the result") from error
+        for _ in consumer.batches():
+            pass
+        pipe.send(None)
     except BaseException as error:
         run_error = consumer._session.error if consumer else None
         # The report goes first, so that the parent has the cause when the abort's effects come.
@@ -65,11 +77,13 @@ def work(task: Task, index: int, pipe: Connection) -> None:
 
 
 def _result(task: Task, consumer: Consumer) -> Any:
-    result = task.function(task.open_share(consumer))
+    try:
+        result = task.function(task.open_share(consumer))
+    except StopIteration as error:
+        raise stray_stop("the function") from error
     if isinstance(result, Iterator):  # which could not be read once this process is gone
         result = list(result)
-    for _ in consumer.batches():
-        pass
+    consumer._raise_if_failed()  # the function may have caught what cut its share short
     return result
 
 

@@ -36,6 +36,7 @@ from .table import Cursor, Table
 from .window import MIN_WINDOW_BYTES
 
 _CHECK_SECONDS = 0.05
+_OVERDUE = "this consumer to call confirm(): producers are waiting for a confirmation"
 
 
 @dataclass(slots=True)
@@ -63,6 +64,7 @@ class ConsumerSession(Session[Source]):
         self.one_by_one = False  # the last read was of a record, not a batch
         self.holding = False  # the application has an unconfirmed record or barrier
         self.confirm_requested = False
+        self.confirm_overdue = False  # producers have waited for what the application holds
         self._inbox: deque[tuple[Source, Fragment]] = deque()
         self._finished = False
         self._check_due = now
@@ -120,7 +122,8 @@ class ConsumerSession(Session[Source]):
                 self.fail(error)
 
     def waiting_for(self) -> str:
-        return self.deadlines.waiting_for()
+        overdue = _OVERDUE if self.confirm_overdue else ""
+        return "; ".join(filter(None, (self.deadlines.waiting_for(), overdue)))
 
     def hello(self, link: Source) -> Hello:
         hello = self.settings.hello._replace(manual=self.manual)
@@ -162,6 +165,7 @@ class ConsumerSession(Session[Source]):
                 link.window.release(*fields.unpack("<Q"))
             case Type.WAITING:
                 self.confirm_requested = True
+                self.confirm_overdue = self.manual and self.holding
 
     def on_close(self, link: Source, close: Close) -> None:
         table = self.table
@@ -231,7 +235,7 @@ class ConsumerSession(Session[Source]):
         """Confirm all that has been handed out."""
         self.put_down()
         self._report(self.table.confirm())
-        self.holding = False
+        self.holding = self.confirm_overdue = False
 
     def input_ended(self) -> bool:
         """Report whether every wired producer has ended."""

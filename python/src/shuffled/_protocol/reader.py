@@ -74,6 +74,7 @@ class Reader:
         needs_confirm = self._needs_confirm()
         session.confirm_requested = False
         if needs_confirm:
+            session.confirm_overdue = True
             self._asked_at_end = session.input_ended()
             return Pause.CONFIRM_NEEDED
         if self._ended_at is None and self._may_finish(now):

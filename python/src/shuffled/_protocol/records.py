@@ -1,17 +1,20 @@
 """Records, between Python's values and the wire's bytes."""
 
+import datetime
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from .. import _checks
-from .._errors import Error, TooLargeError
+from .._errors import Error, TooLargeError, stray_stop
 from .declaration import KEY_TYPES, Declaration
+from .key_values import plain
 from .messages import Fragment
 
 Value = bytes | bytearray | memoryview
-Key = str | int | Value | tuple[str | int | Value | None, ...] | None
+KeyPart = str | int | Value | datetime.date | datetime.time | datetime.timedelta | None
+Key = KeyPart | tuple[KeyPart, ...]
 Partition = Callable[[Any, int], int]
 
 _INTEGER_BYTES = {"int32": 4, "int64": 8}
@@ -62,9 +65,11 @@ def encoder(declaration: Declaration, partition: Partition | None) -> Callable[[
             record = b"".join((_varint(k), _varint(v), raw, value))
         if partition is None:
             return record
-        channel = _checks.integer(
-            "the chosen consumer", partition(key, consumers), 0, consumers - 1
-        )
+        try:
+            chosen = partition(key, consumers)
+        except StopIteration as error:
+            raise stray_stop("the partitioner") from error
+        channel = _checks.integer("the chosen consumer", chosen, 0, consumers - 1)
         return channel.to_bytes(2, "little") + record
 
     return encode
@@ -126,6 +131,8 @@ def key_encoder(key_type: str, *, required: bool) -> Callable[[Key], bytes]:
         raise TypeError(f"{name} must be a str, not {type(key).__name__}")
 
     def integer(key: Key) -> bytes:
+        if type(key) is not int:
+            key = plain(key)
         if key is None and not required:
             return b""
         return _checks.integer(name, key, -high - 1, high).to_bytes(width, "big", signed=True)
@@ -143,7 +150,8 @@ def key_encoder(key_type: str, *, required: bool) -> Callable[[Key], bytes]:
 def _composite(key: tuple[Any, ...]) -> bytes:
     """Return each part after its length, as the command does for several keys."""
     parts = []
-    for part in key:
+    for given in key:
+        part = given if type(given) in (str, int) else plain(given)
         if isinstance(part, str):
             parts.append(part.encode("utf-8", "surrogateescape"))
         elif part is None or isinstance(part, Value):
@@ -152,7 +160,8 @@ def _composite(key: tuple[Any, ...]) -> bytes:
             parts.append(b"%d" % part)
         else:
             raise TypeError(
-                f"a key's part must be a str, an int, bytes or None, not {type(part).__name__}"
+                "a key's part must be a str, an int, bytes, a date, a time or None, "
+                f"not {type(part).__name__}"
             )
     return b"".join(b"%d:%s" % (len(part), part) for part in parts)
 

@@ -26,6 +26,18 @@ def is_frame_of(library: str, data: object) -> bool:
     return isinstance(data, getattr(sys.modules.get(library), "DataFrame", ()))
 
 
+def refuse_lookalike(data: object) -> None:
+    """Raise if data is one step from being a table, and name the step."""
+    if isinstance(data, getattr(sys.modules.get("polars"), "LazyFrame", ())):
+        raise TypeError("a Polars LazyFrame has no rows yet: call its .collect()")
+    pa = sys.modules.get("pyarrow")
+    if pa and isinstance(data, pa.ChunkedArray) and not pa.types.is_struct(data.type):
+        raise TypeError(
+            "a pyarrow ChunkedArray is one column, not a table: use pyarrow.table({'name': column})"
+            ", or column.to_pylist() for records"
+        )
+
+
 def importing() -> contextlib.AbstractContextManager[None]:
     """Guard the import of a module of this package."""
     return _checks.extra("tables", "sending or reading tables")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -9,6 +10,8 @@ from .._errors import InvalidError
 from .._protocol.declaration import KeyType
 
 _BINARY = pa.large_binary()
+_MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}
+_DAY_MILLISECONDS = 24 * 3600 * 1000
 
 
 class KeyColumns:
@@ -23,6 +26,7 @@ class KeyColumns:
         natural = [_key_type_of(schema, name) for name in self.names]
         default: KeyType = natural[0] if len(natural) == 1 else "string"
         self.key_type = key_type or default
+        self.null_bytes = b""  # what a null is routed as in a lone column that is not of integers
         if _is_integer(self.key_type) != _is_integer(default):
             raise TypeError(
                 f"the key {key!r} cannot have key_type={key_type!r}: leave key_type out, "
@@ -33,15 +37,16 @@ class KeyColumns:
         """Return each row's key, as an integer or as large_binary. A null is 0, or empty."""
         columns = [_values(batch.column(name)) for name in self.names]
         if _is_integer(self.key_type):
+            numbers = columns[0].view("int64") if columns[0].type == "uint64" else columns[0]
             try:
-                return columns[0].cast(self.key_type).fill_null(0)
+                return numbers.cast(self.key_type).fill_null(0)
             except pa.ArrowInvalid as error:
                 raise InvalidError(
                     f"key column {self.names[0]!r} does not fit key_type={self.key_type!r}: {error}"
                 ) from None
+        if len(columns) == 1:
+            return _as_bytes(columns[0], self.null_bytes)
         parts = [_as_bytes(column) for column in columns]
-        if len(parts) == 1:
-            return parts[0]
         colon, nothing = pa.scalar(b":", _BINARY), pa.scalar(b"", _BINARY)
         pieces = [x for part in parts for x in (_as_bytes(pc.binary_length(part)), colon, part)]
         return pc.binary_join_element_wise(*pieces, nothing)
@@ -74,15 +79,24 @@ def _values(column: pa.Array) -> pa.Array:
         column = column.dictionary_decode()
     if pa.types.is_boolean(column.type):
         return column.cast(pa.int8())
-    if _is_time(column.type) or pa.types.is_uint64(column.type):
-        return column.view(f"int{column.type.bit_width}")
-    return column
+    return _time_numbers(column) if _is_time(column.type) else column
 
 
-def _as_bytes(column: pa.Array) -> pa.Array:
+def _time_numbers(column: pa.Array) -> pa.Array:
+    """Return dates as days and other times as microseconds, as key_values.plain does."""
+    type_ = column.type
+    stored = np.asarray(column.view(f"int{type_.bit_width}").fill_null(0), np.int64)
+    if pa.types.is_date(type_):
+        numbers = stored // _DAY_MILLISECONDS if pa.types.is_date64(type_) else stored
+    else:
+        numbers = stored // 1000 if type_.unit == "ns" else stored * _MICROSECONDS[type_.unit]
+    return pa.array(numbers, mask=np.asarray(column.is_null()))
+
+
+def _as_bytes(column: pa.Array, null: bytes = b"") -> pa.Array:
     if pa.types.is_integer(column.type):
         column = column.cast(pa.large_string())
-    return column.cast(_BINARY).fill_null(b"")
+    return column.cast(_BINARY).fill_null(null)
 
 
 def _is_time(type_: pa.DataType) -> bool:

@@ -1,28 +1,29 @@
 """Turns any library's table into Arrow tables of one declared schema."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator
 
 import pyarrow as pa
 
 from .._errors import ConflictError, InvalidError
-from . import TableLike, is_frame_of, is_table
+from . import TableLike, is_frame_of, is_table, refuse_lookalike
 
 # The parts of a type's name that say how it is laid out, and not what its values are.
 _LAYOUT = re.compile(r"large_|indices=\w+")
+_INDEX_COLUMN = "__index_level_0__"  # pyarrow's name for a pandas index without one of its own
 
 
-def open_table(data: TableLike) -> pa.Table | pa.RecordBatchReader:
+def open_table(
+    data: TableLike, declared: pa.Schema | None = None
+) -> pa.Table | pa.RecordBatchReader:
     """Return data as a table if all of it is at hand, and otherwise as a reader."""
+    refuse_lookalike(data)
     if isinstance(data, pa.Table | pa.RecordBatchReader):
         return data
     if is_frame_of("pandas", data):
-        # A named index is data. An unnamed one is row numbers, which mean nothing in a share.
-        named = [n for n in data.index.names if n is not None and n not in data.columns]
-        return pa.Table.from_pandas(
-            data.reset_index(named) if named else data, preserve_index=False
-        )
+        return _from_pandas(data, declared is not None and _INDEX_COLUMN in declared.names)
     if is_frame_of("polars", data):
         return data.to_arrow()
     if isinstance(data, pa.RecordBatch):
@@ -65,6 +66,20 @@ def conform(source: pa.Table | pa.RecordBatchReader, schema: pa.Schema) -> Itera
     return (pa.table([_cast(table, field) for field in schema], schema=schema) for table in tables)
 
 
+def _from_pandas(frame: TableLike, needs_index: bool) -> pa.Table:
+    """Make columns of the index's levels whose names are free, and keep others as pyarrow does.
+
+    An unnamed range is row numbers, which mean nothing in a share. It is kept only on demand,
+    since of several filtered frames some have a range by chance.
+    """
+    if free := [n for n in frame.index.names if n is not None and n not in frame.columns]:
+        frame = frame.reset_index(free)
+    is_range = isinstance(frame.index, sys.modules["pandas"].RangeIndex)
+    is_data = not is_range or frame.index.name is not None
+    wanted = needs_index and _INDEX_COLUMN not in frame.columns
+    return pa.Table.from_pandas(frame, preserve_index=is_data or wanted)
+
+
 def _cast(table: pa.Table, field: pa.Field) -> pa.ChunkedArray:
     column = table.column(field.name)
     if pa.types.is_dictionary(column.type) and column.type.value_type == field.type:
@@ -86,6 +101,8 @@ def _check_columns(given: pa.Schema, declared: pa.Schema) -> None:
             want = declared.field(field.name).type
             if _LAYOUT.sub("", str(_plain(field.type))) != _LAYOUT.sub("", str(want)):
                 problems.append(f"column {field.name!r} is {field.type}, not {want}")
+    if _INDEX_COLUMN in extra:
+        problems.append("to leave a pandas index out, call reset_index(drop=True)")
     if problems:
         raise ConflictError(f"the table differs from the producer's schema: {'; '.join(problems)}")
 

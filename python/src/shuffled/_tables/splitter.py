@@ -37,6 +37,11 @@ class Splitter:
         self._keys = None if key is None else KeyColumns(self.schema, key, key_type)
         self.key_type = self._keys.key_type if self._keys else key_type or "string"
 
+    def route_nulls_as(self, key: bytes) -> None:
+        """Send the nulls of a binary key column where key goes."""
+        if self._keys and self.key_type == "bytes":
+            self._keys.null_bytes = key
+
     def describe(self) -> str:
         """Return the text on which the exchange's producers must agree."""
         key = f" by {', '.join(self._keys.names)}" if self._keys else ""
@@ -48,7 +53,7 @@ class Splitter:
 
     def split(self, data: TableLike, declaration: Declaration) -> tuple[Iterator[Pairs], bool]:
         """Check data. Return the records of each table in it, and whether it is a reader."""
-        source = schemas.open_table(data)
+        source = schemas.open_table(data, self.schema)
         tables = schemas.conform(source, self.schema)
         return (self._split(t, declaration) for t in tables), not isinstance(source, pa.Table)
 
