@@ -13,6 +13,7 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/session"
 	"github.com/shuffled-dev/shuffled/internal/session/consume"
+	"github.com/shuffled-dev/shuffled/internal/transport/shm"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
@@ -31,6 +32,11 @@ type ConsumerConfig struct {
 	// progress, or displace one that is connected.
 	Fresh bool
 
+	// ReadOnly promises that the application changes no record, and touches none after it has
+	// asked for more or called Close. Over shared memory, records are then views of the daemon's
+	// own memory, which saves a copy. Breaking the promise can crash the program.
+	ReadOnly bool
+
 	// ManualConfirm leaves confirmation to [Consumer.Confirm]. By default, asking for
 	// more confirms what was handed out before.
 	ManualConfirm bool
@@ -48,8 +54,9 @@ type Consumer struct {
 	batch   []session.Record
 	onEvent func(Event) error
 
-	m    monitor
-	core *consume.Consumer
+	m     monitor
+	core  *consume.Consumer
+	rings shm.Rings
 }
 
 // NewConsumer checks c and returns at once. It connects in the background, so a
@@ -70,12 +77,12 @@ func NewConsumer(c ConsumerConfig) (*Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
-	consumer := &Consumer{onEvent: c.OnEvent}
+	consumer := &Consumer{onEvent: c.OnEvent, rings: shm.Rings{Views: c.ReadOnly}}
 	m := &consumer.m
 	m.init()
 	core := consume.New(now, hello, cmp.Or(c.BufferBytes, batching.DefaultBufferBytes), m.driver())
 	consumer.core = core
-	discover(m, core, names, c.Options, hello.Timeout)
+	discover(m, core, &consumer.rings, names, c.Options, hello.Timeout)
 	m.workers.Go(func() {
 		m.keepTime(func(now time.Time) (time.Duration, bool) { return core.Tick(now), !core.Gone() })
 	})
@@ -251,6 +258,7 @@ func (c *Consumer) Close() {
 	}
 	c.m.mu.Unlock()
 	c.m.shutDown()
+	c.rings.Close()
 }
 
 // Abort is Close for a consumer whose work has failed for good. The run fails at once for

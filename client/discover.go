@@ -11,6 +11,7 @@ import (
 
 	"github.com/shuffled-dev/shuffled/internal/session/consume"
 	"github.com/shuffled-dev/shuffled/internal/stream"
+	"github.com/shuffled-dev/shuffled/internal/transport/shm"
 )
 
 // lookupHost is replaced by tests.
@@ -54,14 +55,15 @@ func resolve(ctx context.Context, name string) ([]string, error) {
 type discovery struct {
 	*monitor
 	core     *consume.Consumer
+	rings    *shm.Rings
 	options  Options
 	timeout  time.Duration
 	names    []string
 	resolved [][]string // by name; guarded by the lock
 }
 
-func discover(m *monitor, core *consume.Consumer, names []string, o Options, timeout time.Duration) {
-	d := &discovery{monitor: m, core: core, options: o, timeout: timeout, names: names, resolved: make([][]string, len(names))}
+func discover(m *monitor, core *consume.Consumer, rings *shm.Rings, names []string, o Options, timeout time.Duration) {
+	d := &discovery{monitor: m, core: core, rings: rings, options: o, timeout: timeout, names: names, resolved: make([][]string, len(names))}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for i, name := range names {
@@ -106,6 +108,9 @@ func (d *discovery) set(i int, addrs []string, err error) {
 func (d *discovery) connect() {
 	for _, s := range d.core.SetAddrs(d.resolved) {
 		dialer := d.options.dialer(d.names[s.Name], s.Addr, d.timeout)
+		if d.options.mayShare(s.Addr) {
+			dialer.Sharing = d.rings
+		}
 		(&link{monitor: d.monitor, dialer: dialer, core: &s.Link, consumer: true, shadowed: s.Shadowed, timeout: d.timeout}).start()
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
-	"github.com/shuffled-dev/shuffled/internal/transport"
 	"github.com/shuffled-dev/shuffled/internal/transport/socket"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 )
@@ -33,6 +32,10 @@ type Options struct {
 	// Checksum says when records carry a CRC-32. The default is on plain links that
 	// leave the machine.
 	Checksum Checksum
+	// NoSharedMemory keeps records on the socket. Otherwise, on Linux and a unix: address,
+	// they go through memory that is shared with the daemon, unless they are compressed or
+	// Checksum is ChecksumOn.
+	NoSharedMemory bool
 
 	// Timeout is how long a link may be silent before it is dropped and made again.
 	// Heartbeats do not depend on the application. Keep it well below Grace, which
@@ -73,7 +76,7 @@ const (
 )
 
 // dialer returns one for addr, which is what name stands for.
-func (o Options) dialer(name, addr string, timeout time.Duration) transport.Dialer {
+func (o Options) dialer(name, addr string, timeout time.Duration) *socket.Dialer {
 	checksum := func(useful bool) bool { return o.Checksum == ChecksumOn || o.Checksum == ChecksumAuto && useful }
 	return &socket.Dialer{Addr: addr, Name: name, TLS: o.TLS, Timeout: timeout, Checksum: checksum}
 }

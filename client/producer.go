@@ -12,6 +12,7 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/session/produce"
 	"github.com/shuffled-dev/shuffled/internal/stream"
+	"github.com/shuffled-dev/shuffled/internal/transport/shm"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/selector"
 )
@@ -101,6 +102,8 @@ type Producer struct {
 	core      *produce.Producer
 	partition func(key []byte, consumers int) int
 	consumers int
+	outbox    *shm.Outbox // or nil
+	hasLane   bool        // a Writer may write to the outbox at any time; guarded by the lock
 }
 
 // NewProducer checks c and returns at once. It connects in the background, so a
@@ -120,9 +123,16 @@ func NewProducer(c ProducerConfig) (*Producer, error) {
 	bufferBytes := cmp.Or(c.BufferBytes, batching.ProducerBufferBytes(c.Consumers))
 	p.core = produce.New(now, addr, hello, bufferBytes, p.m.driver())
 
+	dialer := c.dialer(addr, addr, hello.Timeout)
+	if c.mayShare(addr) {
+		if p.outbox = shm.NewOutbox(bufferBytes); p.outbox != nil {
+			p.core.Memory, dialer.Sharing = p.outbox.Get, p.outbox
+		}
+	}
+
 	p.m.mu.Lock()
 	defer p.m.mu.Unlock()
-	(&link{monitor: &p.m, dialer: c.dialer(addr, addr, hello.Timeout), core: &p.core.Link}).start()
+	(&link{monitor: &p.m, dialer: dialer, core: &p.core.Link}).start()
 	p.m.workers.Go(func() {
 		p.m.keepTime(func(now time.Time) (time.Duration, bool) { return p.core.Tick(now), !p.core.Retired() })
 	})
@@ -267,6 +277,11 @@ func (p *Producer) Abort(reason error) {
 	}
 	p.m.mu.Unlock()
 	p.m.shutDown()
+	p.m.mu.Lock()
+	defer p.m.mu.Unlock()
+	if p.outbox != nil {
+		p.outbox.Close(p.hasLane)
+	}
 }
 
 // Err returns why the producer has failed or was aborted, or nil. It does not wait.

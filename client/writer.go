@@ -52,6 +52,7 @@ func (p *Producer) sendFrom(ctx context.Context, lane *produce.Lane, key, value 
 	}
 	p.m.mu.Lock()
 	defer p.m.mu.Unlock()
+	p.hasLane = true
 	err := p.core.AppendFrom(lane, key, value)
 	for p.retry(ctx, &err) {
 		err = p.core.AppendFrom(lane, key, value)

@@ -1,6 +1,10 @@
 package memseg
 
-import "github.com/shuffled-dev/shuffled/internal/ring"
+import (
+	"encoding/binary"
+
+	"github.com/shuffled-dev/shuffled/internal/ring"
+)
 
 // BufferBuilder is a byte log over segments, after Flink's class of that name. What
 // is appended may span segments, and readers can take any written range while
@@ -14,6 +18,7 @@ type BufferBuilder struct {
 	dropped  int // segments that have left the queue
 	readers  int
 	pool     *LocalPool
+	place    func(number, oldest int) *[SegmentBytes]byte // or nil for the pool
 }
 
 // NewBuilder returns an empty log. Each of its segments returns to the pool when
@@ -55,16 +60,79 @@ func Scatter(logs []BufferBuilder, src []byte, pieces []Piece) {
 	}
 }
 
+// ScatterHeads is Scatter for a source that somebody may be changing. The first 8 bytes of each
+// piece, or all if it is shorter, are taken from its head instead, in little-endian order.
+func ScatterHeads(logs []BufferBuilder, src []byte, pieces []Piece, heads []uint64) {
+	const short = 32
+	for i, p := range pieces[:len(heads)] {
+		b, start, n := &logs[p.Log], int(p.Start), int(p.End-p.Start)
+		if b.fill+max(n, short) > len(b.tail) {
+			b.Append(binary.LittleEndian.AppendUint64(make([]byte, 0, 8), heads[i])[:min(n, 8)])
+			b.Append(src[start+min(n, 8) : start+n])
+			continue
+		}
+		to := (*[short]byte)(b.tail[b.fill : b.fill+short])
+		if n > short || start+short > len(src) {
+			copy(b.tail[b.fill:], src[start:start+n])
+		} else {
+			from := (*[short]byte)(src[start : start+short])
+			*(*[8]byte)(to[8:16]), *(*[16]byte)(to[16:]) = [8]byte(from[8:16]), [16]byte(from[16:])
+		}
+		binary.LittleEndian.PutUint64(to[:], heads[i])
+		b.fill += n
+	}
+}
+
+// Truncate takes back what was appended after an offset. No reader may have got beyond it.
+func (b *BufferBuilder) Truncate(end int) {
+	for (b.dropped+b.segments.Len()-1)*SegmentBytes >= end {
+		b.pool.pool.put(b.segments.PopNewest())
+		b.pool.use(-SegmentBytes)
+	}
+	b.tail, b.fill = nil, 0
+	if last := b.segments.Len() - 1; last >= 0 {
+		b.tail, b.fill = b.segments.At(last).bytes[:], end-(b.dropped+last)*SegmentBytes
+	}
+}
+
 func (b *BufferBuilder) spill(p []byte) {
 	for len(p) > 0 {
 		b.pool.use(SegmentBytes)
-		s := b.pool.pool.take(b.readers)
+		s := b.take(b.dropped + b.segments.Len())
 		b.segments.Push(s)
 		b.tail = s.bytes[:]
 		b.fill = copy(b.tail, p)
 		p = p[b.fill:]
 	}
 }
+
+// take returns memory for the segment with that number, counted from the log's first.
+func (b *BufferBuilder) take(number int) segment {
+	if b.place != nil {
+		if bytes := b.place(number, b.dropped); bytes != nil {
+			return segment{bytes: bytes, number: elsewhere, refs: b.readers}
+		}
+		b.Move(nil)
+	}
+	return b.pool.pool.take(b.readers)
+}
+
+// Move copies the log into memory that is not the pool's, and goes on there. Place is given a
+// segment's number and that of the oldest in use, and returns where it goes. When place is nil
+// or returns nil, the log moves back to the pool, where its claim keeps room for it. Earlier
+// results of Slice are no longer valid.
+func (b *BufferBuilder) Move(place func(number, oldest int) *[SegmentBytes]byte) {
+	b.place = place
+	for i := range b.segments.Len() {
+		to, s := b.take(b.dropped+i), b.segments.At(i)
+		*to.bytes, to.refs = *s.bytes, s.refs
+		b.pool.pool.put(*s)
+		*s, b.tail = to, to.bytes[:]
+	}
+}
+
+// Size is the bytes of the segments that the log holds.
+func (b *BufferBuilder) Size() int { return b.segments.Len() * SegmentBytes }
 
 // End is the offset after the last byte appended.
 func (b *BufferBuilder) End() int {

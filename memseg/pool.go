@@ -18,10 +18,13 @@ import (
 // SegmentBytes is the size of every segment.
 const SegmentBytes = 32 << 10
 
+// elsewhere is the number of a segment that is not in the arena.
+const elsewhere = -1
+
 // segment is Flink's MemorySegment, with a count of the readers yet to pass it.
 type segment struct {
 	bytes  *[SegmentBytes]byte
-	number int32 // its place in the arena
+	number int32 // its place in the arena, or elsewhere
 	refs   int
 }
 
@@ -39,6 +42,7 @@ type Pool struct {
 	lent     int // bytes that local pools have borrowed
 	charged  int // bytes claimed for memory other than segments
 	scratch  int // bytes mapped as scratch space, in whole pages
+	shared   int // bytes of lent that are mapped with other processes
 }
 
 // NewPool maps a pool of the given size, rounded down to whole segments.
@@ -62,6 +66,7 @@ type Stats struct {
 	Lent     int // borrowed by exchanges
 	Charged  int // claimed for connections and tables
 	InUse    int // segments taken, out of Reserved and Lent
+	Shared   int // mapped together with clients, out of Lent
 }
 
 // Free is what can still be claimed.
@@ -71,7 +76,7 @@ func (s Stats) Free() int { return s.Total - s.Reserved - s.Lent - s.Charged }
 func (p *Pool) Stats() Stats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return Stats{Total: len(p.arena.bytes), Reserved: p.reserved, Lent: p.lent, Charged: p.charged, InUse: p.inUse * SegmentBytes}
+	return Stats{Total: len(p.arena.bytes), Reserved: p.reserved, Lent: p.lent, Charged: p.charged, InUse: p.inUse * SegmentBytes, Shared: p.shared}
 }
 
 func (p *Pool) free() int { return len(p.arena.bytes) - p.reserved - p.lent - p.charged }
@@ -80,9 +85,23 @@ func (p *Pool) free() int { return len(p.arena.bytes) - p.reserved - p.lent - p.
 // half is kept for admitting exchanges.
 func (p *Pool) lendable() int { return len(p.arena.bytes) / 2 }
 
+// Share lends n bytes for memory that the caller maps together with another process, or
+// returns false. Such loans get at most half of what is lendable. A negative n repays.
+func (p *Pool) Share(n int) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if n > min(p.lendable()/2-p.shared, p.lendable()-p.lent, p.free()) {
+		return false
+	}
+	p.lent += n
+	p.shared += n
+	p.evict()
+	return true
+}
+
 // evict gives free segments' pages back to the system until what is resident fits
 // beside the memory that lives elsewhere.
-func (p *Pool) evict() { p.arena.shrink(len(p.arena.bytes) - p.charged - p.scratch) }
+func (p *Pool) evict() { p.arena.shrink(len(p.arena.bytes) - p.charged - p.scratch - p.shared) }
 
 func (p *Pool) take(readers int) segment {
 	p.mu.Lock()
@@ -93,6 +112,9 @@ func (p *Pool) take(readers int) segment {
 }
 
 func (p *Pool) put(s segment) {
+	if s.number == elsewhere {
+		return
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.inUse--

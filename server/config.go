@@ -26,6 +26,9 @@ type Config struct {
 	// SocketMode is the permissions of every Unix socket, such as 0o660. To connect takes
 	// write permission. By default the umask decides.
 	SocketMode fs.FileMode
+	// NoSharedMemory keeps all records on the sockets. Otherwise, on Linux, clients on a Unix
+	// socket may share memory with the daemon.
+	NoSharedMemory bool
 
 	// MemoryBytes bounds the daemon's memory: buffers, connections and its own running.
 	// The default is three quarters of the container's limit, up to 4 GiB, or 256 MiB

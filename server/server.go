@@ -61,6 +61,7 @@ func Start(c Config) (*Server, error) {
 	life, stop := context.WithCancel(context.Background())
 	s.stop, s.acceptor = stop, accept.New(life, accept.Config{
 		Token: c.Token, TLS: c.TLS, HandshakeTimeout: c.HandshakeTimeout, MaxConnections: c.MaxConnections, LoopFor: s.loopFor, Log: c.Logger,
+		NoSharedMemory: c.NoSharedMemory,
 	})
 	s.close = sync.OnceFunc(s.tearDown)
 	if err := s.setUp(); err != nil {

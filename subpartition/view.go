@@ -10,6 +10,9 @@ type View struct {
 	head, cursor int
 }
 
+// Cursor returns the view's log, and the offset there of the first byte not yet sent.
+func (v *View) Cursor() (log *memseg.BufferBuilder, offset int) { return v.log, v.cursor }
+
 // Backlog is the number of bytes not yet sent.
 func (v *View) Backlog() int { return v.log.End() - v.cursor }
 

@@ -27,6 +27,8 @@ type linkFlags struct {
 	Label       string        `group:"Link" placeholder:"TEXT" help:"This client's name in errors and status. Default: host name and process id."`
 	Buffer      byteSize      `group:"Link" placeholder:"SIZE" help:"Most that is kept unconfirmed or read ahead. Default: 2MiB, and up to 16MiB when sending to over 64 consumers."`
 
+	NoSharedMemory bool `group:"Link" help:"Keep records on a Unix socket, instead of sharing memory with the daemon."`
+
 	Security securityFlags `embed:""`
 }
 
@@ -47,7 +49,7 @@ var (
 
 func (f *linkFlags) options(screen *console, addrs ...string) (client.Options, error) {
 	o, err := f.Security.options(screen, addrs)
-	o.Compression, o.Checksum = codecs[f.Compression], checksums[f.Checksum]
+	o.Compression, o.Checksum, o.NoSharedMemory = codecs[f.Compression], checksums[f.Checksum], f.NoSharedMemory
 	o.Timeout, o.Grace, o.Label, o.BufferBytes = f.Timeout, f.Grace, f.Label, int(f.Buffer)
 	return o, err
 }

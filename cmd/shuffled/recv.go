@@ -43,7 +43,7 @@ func (c *recvCmd) Run(ctx context.Context, screen *console) error {
 	options.Run = c.RunID
 	inherited := inheritance{screen: screen}
 	consumer, err := client.NewConsumer(client.ConsumerConfig{
-		Addrs: c.Addr, Exchange: c.Exchange, Index: c.Index, Fresh: c.Fresh, ManualConfirm: true, Options: options,
+		Addrs: c.Addr, Exchange: c.Exchange, Index: c.Index, Fresh: c.Fresh, ManualConfirm: true, ReadOnly: true, Options: options,
 		OnEvent: func(e client.Event) error {
 			noteEvent(screen, e)
 			inherited.note(e)

@@ -21,7 +21,8 @@ import (
 )
 
 type runCmd struct {
-	OKExit []int `name:"ok-exit" placeholder:"N" help:"Exit statuses of a worker that are a success, such as 0,1 for grep. 0 always is."`
+	NoSharedMemory bool  `help:"Pass records through a socket, instead of sharing memory with the embedded daemon."`
+	OKExit         []int `name:"ok-exit" placeholder:"N" help:"Exit statuses of a worker that are a success, such as 0,1 for grep. 0 always is."`
 
 	Source sourceFlags `embed:""`
 
@@ -71,7 +72,7 @@ func (c *runCmd) runEmbedded(ctx context.Context, screen *console, source *sourc
 	}
 	defer os.RemoveAll(dir)
 	// No link within one process is ever lost, so a pause such as Ctrl-Z must not look like it.
-	config.Options = client.Options{Run: "embedded", Timeout: rules.MaxTimeout, Grace: rules.MaxGrace}
+	config.Options = client.Options{Run: "embedded", Timeout: rules.MaxTimeout, Grace: rules.MaxGrace, NoSharedMemory: c.NoSharedMemory}
 	config.Addr, config.Exchange = "unix:"+filepath.Join(dir, "s"), "run"
 	if _, _, err := stream.SplitAddr(config.Addr); err != nil {
 		return fmt.Errorf("%w, by setting TMPDIR", err)
@@ -83,6 +84,9 @@ func (c *runCmd) runEmbedded(ctx context.Context, screen *console, source *sourc
 	defer p.Abort(nil)
 	if err := checkOpenFiles(config.Consumers); err != nil {
 		return err
+	}
+	if checkOpenFiles(2*config.Consumers) != nil { // rings would take descriptors that workers need
+		config.NoSharedMemory = true
 	}
 	daemon, err := server.Start(embeddedDaemon(config))
 	if err != nil {
@@ -140,7 +144,7 @@ func (c *runCmd) shuffle(ctx context.Context, screen *console, exchange client.P
 		Stdout: screen.above(os.Stdout, stdout), Stderr: screen.above(os.Stderr, os.Stderr), Joined: sameFile(os.Stdout, os.Stderr),
 		Feed: func(ctx context.Context, index int, stdin io.Writer) error {
 			consumer, err := client.NewConsumer(client.ConsumerConfig{
-				Addrs: []string{exchange.Addr}, Exchange: exchange.Exchange, Index: index, ManualConfirm: true, Options: exchange.Options,
+				Addrs: []string{exchange.Addr}, Exchange: exchange.Exchange, Index: index, ManualConfirm: true, ReadOnly: true, Options: exchange.Options,
 			})
 			if err != nil {
 				return err

@@ -40,6 +40,7 @@ type serveCmd struct {
 	MaxConnections    int           `group:"Tuning and limits" default:"16384" help:"Refuse clients beyond this number."`
 	MaxExchanges      int           `group:"Tuning and limits" default:"4096" help:"Refuse exchanges beyond this number."`
 	HandshakeTimeout  time.Duration `group:"Tuning and limits" default:"5s" help:"How long a new connection has to say hello."`
+	NoSharedMemory    bool          `group:"Tuning and limits" help:"Keep records on the socket, even for clients on a Unix socket that could share memory."`
 
 	LogLevel        string `group:"Diagnostics" enum:"debug,info,warn,error" default:"info" placeholder:"LEVEL" help:"debug, info (the default), warn or error."`
 	LogFormat       string `group:"Diagnostics" enum:"auto,console,json" default:"auto" placeholder:"FORMAT" help:"console, json or auto (the default: console on a terminal)."`
@@ -127,7 +128,7 @@ func (c *serveCmd) config(log zerolog.Logger) (config server.Config, err error) 
 		Listen: c.Listen, MemoryBytes: int(c.Memory), Loops: c.Loops, Insecure: c.Insecure, SocketMode: fs.FileMode(c.SocketMode),
 		BufferTimeout: c.BufferTimeout, BuffersPerChannel: c.BuffersPerChannel, FloatingBuffers: c.FloatingBuffers,
 		MaxConnections: c.MaxConnections, MaxExchanges: c.MaxExchanges, HandshakeTimeout: c.HandshakeTimeout,
-		SampleKeys: c.SampleKeys, ExchangeMetrics: c.ExchangeMetrics, Pprof: c.Pprof, Logger: log,
+		NoSharedMemory: c.NoSharedMemory, SampleKeys: c.SampleKeys, ExchangeMetrics: c.ExchangeMetrics, Pprof: c.Pprof, Logger: log,
 	}
 	if c.Admin != "off" {
 		config.Admin = c.Admin

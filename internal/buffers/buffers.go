@@ -9,7 +9,16 @@ import (
 )
 
 // Buffer holds B, which has the length that was asked for and arbitrary contents.
-type Buffer struct{ B []byte }
+type Buffer struct {
+	B     []byte
+	Owner Owner // nil if B is this package's
+}
+
+// Owner lends buffers of its own memory.
+type Owner interface {
+	// Take is given a buffer that has been freed.
+	Take(b *Buffer)
+}
 
 var classes [32]sync.Pool
 
@@ -26,4 +35,10 @@ func Get(n int) *Buffer {
 }
 
 // Free ends the caller's use of b.
-func (b *Buffer) Free() { classes[class(cap(b.B))].Put(b) }
+func (b *Buffer) Free() {
+	if b.Owner != nil {
+		b.Owner.Take(b)
+	} else {
+		classes[class(cap(b.B))].Put(b)
+	}
+}

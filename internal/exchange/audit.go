@@ -14,7 +14,7 @@ func (h *Hub) Audit() error {
 			return fmt.Errorf("%s: %w", r, err)
 		}
 	}
-	if s := h.Pool.Stats(); s.Free() < 0 || s.Lent > s.Total/2 || s.Reserved+s.Lent != claimed || s.InUse > inUse {
+	if s := h.Pool.Stats(); s.Free() < 0 || s.Lent > s.Total/2 || s.Reserved+s.Lent != claimed+s.Shared || s.InUse > inUse {
 		return fmt.Errorf("the pool says %+v, and runs claim %d and use %d", s, claimed, inUse)
 	}
 	return nil

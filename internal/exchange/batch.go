@@ -6,16 +6,15 @@ import (
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange/progress"
+	"github.com/shuffled-dev/shuffled/internal/exchange/route"
 	"github.com/shuffled-dev/shuffled/internal/rules"
+	"github.com/shuffled-dev/shuffled/memseg"
 )
 
-// receiveBatch checks a batch, routes it into the logs and charges for it.
-func (p *producer) receiveBatch(now time.Time, payload []byte) error {
+// receiveBatch checks a batch, routes it into the logs and charges for it. If it lies in
+// the producer's outbox, current says whether it still does.
+func (p *producer) receiveBatch(now time.Time, b frame.Batch, current func() bool) error {
 	r, account := p.run, &p.allowance.account
-	b, err := frame.ParseBatch(payload)
-	if err != nil {
-		return err
-	}
 	if err := p.checkBatch(b); err != nil {
 		return err
 	}
@@ -23,7 +22,7 @@ func (p *producer) receiveBatch(now time.Time, payload []byte) error {
 	if cost > account.Held() {
 		return p.overrun(cost)
 	}
-	fragments, pieces, err := r.hub.router.Route(r.partition.Logs, &p.source, b)
+	fragments, pieces, err := p.route(b, current)
 	if err != nil {
 		return err
 	}
@@ -55,6 +54,14 @@ func (p *producer) receiveBatch(now time.Time, payload []byte) error {
 	}
 	p.count(b)
 	return nil
+}
+
+func (p *producer) route(b frame.Batch, current func() bool) ([]route.Fragment, []memseg.Piece, error) {
+	router, logs := &p.run.hub.router, p.run.partition.Logs
+	if current == nil {
+		return router.Route(logs, &p.source, b)
+	}
+	return router.RouteShared(logs, &p.source, b, current)
 }
 
 func (p *producer) checkBatch(b frame.Batch) error {

@@ -20,6 +20,7 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/exchange/budget"
 	"github.com/shuffled-dev/shuffled/internal/exchange/history"
 	"github.com/shuffled-dev/shuffled/internal/exchange/route"
+	"github.com/shuffled-dev/shuffled/internal/exchange/share"
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/memseg"
 )
@@ -60,10 +61,17 @@ type Hub struct {
 	holding []*run  // are holding frames back
 	iovecs  [][]byte
 	router  route.Router
+
+	loans      *budget.SharedLoans
+	rings      *share.Lender
+	frameStart [64]byte // a copy from an outbox
 }
 
 // NewHub returns an empty hub.
-func NewHub(s *Shared) *Hub { return &Hub{Shared: s, byName: map[string][]*run{}} }
+func NewHub(s *Shared) *Hub {
+	loans := budget.NewSharedLoans(s.Pool, &s.demand)
+	return &Hub{Shared: s, byName: map[string][]*run{}, loans: loans, rings: share.NewLender(loans)}
+}
 
 func (h *Hub) find(key history.Key) *run {
 	if i := slices.IndexFunc(h.byName[key.Name], func(r *run) bool { return r.key == key }); i >= 0 {
@@ -161,9 +169,13 @@ func (h *Hub) releaseHolds(now time.Time) (next time.Duration) {
 func (h *Hub) Tick(now time.Time) time.Duration {
 	next := maxTick
 	since, overdue := h.demand.Overdue(now, h.Pool)
+	h.rings.Tick(now, overdue)
 	for _, r := range h.runs {
 		for l := range r.links {
-			l.tick(now)
+			if l.tick(now); overdue && l.outbox != nil {
+				l.close(now, errRecalled)
+				since, overdue = h.demand.Overdue(now, h.Pool)
+			}
 			next = min(next, TickFor(l.timeout))
 		}
 		if overdue && r.claim.Borrowed() > 0 {
@@ -188,4 +200,5 @@ func (h *Hub) Close(now time.Time) {
 		r.drop(everyone(frame.Retryf(frame.CodeLeaving, "the daemon is shutting down")))
 	}
 	h.settle(now)
+	h.rings.Close()
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/batching"
 	"github.com/shuffled-dev/shuffled/internal/exchange/budget"
+	"github.com/shuffled-dev/shuffled/internal/exchange/share"
 	"github.com/shuffled-dev/shuffled/internal/transport"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/subpartition"
@@ -30,6 +31,9 @@ type peer interface {
 
 // Link is one connection of one producer or consumer.
 type Link struct {
+	// Socket names the kind of connection in the status. The transport sets it.
+	Socket string
+
 	hub      *Hub
 	conn     transport.Conn
 	run      *run
@@ -41,6 +45,9 @@ type Link struct {
 	spokeAt  time.Time
 	answered bool // it has sent something since its Hello
 	probed   bool // a heartbeat is unanswered
+
+	outbox []byte        // a producer's shared memory, or nil
+	rings  *share.Reader // a consumer's
 
 	reader wire.Reader
 	carry  carry
@@ -94,7 +101,7 @@ func (l *Link) flush(now time.Time) {
 	if l.peer != nil && len(l.queued) > l.maxQueuedBytes() {
 		l.fail(now, frame.Retryf(frame.CodeLimit, "the client has left %d bytes of control frames unread", len(l.queued)))
 	}
-	for l.peer != nil && !l.blocked && (l.writing() || l.begin()) {
+	for l.peer != nil && !l.blocked && (l.writing() || l.begin(now)) {
 		l.write(now)
 	}
 }
@@ -106,8 +113,10 @@ func (l *Link) maxQueuedBytes() int {
 }
 
 // begin starts the next write, if there is anything to say.
-func (l *Link) begin() bool {
-	l.view, l.body = l.peer.compose()
+func (l *Link) begin(now time.Time) bool {
+	for again := true; again; again = l.sendShared(now) {
+		l.view, l.body = l.peer.compose()
+	}
 	if len(l.queued) == 0 && l.body == 0 {
 		return false
 	}
@@ -213,6 +222,7 @@ func (l *Link) detach(now time.Time) {
 	l.peer, l.queued, l.head, l.headSent, l.body, l.reader = nil, nil, nil, 0, 0, wire.Reader{}
 	l.carry.free(r.claim)
 	l.carry.dropSpare(r.claim)
+	l.unshare()
 	r.attached--
 	c := p.identity()
 	c.link, c.awaySince, r.quietSince = nil, now, now

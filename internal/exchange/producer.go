@@ -71,7 +71,11 @@ func (p *producer) receive(now time.Time, t frame.Type, payload []byte) error {
 	account := &p.allowance.account
 	switch t {
 	case frame.TypeBatch:
-		return p.receiveBatch(now, payload)
+		b, err := frame.ParseBatch(payload)
+		if err != nil {
+			return err
+		}
+		return p.receiveBatch(now, b, nil)
 	case frame.TypeBacklog:
 		var next, all uint64
 		if err := frame.ParseNumbers(payload, &next, &all); err != nil {

@@ -125,6 +125,10 @@ func (l *Link) dispatch(now time.Time, f wire.Frame) error {
 	case f.Type == frame.TypeHeartbeat:
 		l.receiveHeartbeat(now, f.Payload)
 		return nil
+	case f.Type == wire.TypeOutbox && l.outbox != nil:
+		return l.receiveOutbox(now, f.Payload)
+	case f.Type == wire.TypeRingDone && l.rings != nil:
+		return l.rings.Done(f.Payload)
 	}
 	return l.peer.receive(now, f.Type, f.Payload)
 }

@@ -64,7 +64,7 @@ func (r *run) status(now time.Time) Status {
 func (p *producer) status(now time.Time) ProducerStatus {
 	s := ProducerStatus{
 		Index: p.id.Index, Label: p.label, State: StateConnected, FirstConsumer: p.source.First, LastConsumer: p.source.End - 1,
-		Records: p.records, CreditBytes: p.allowance.account.Held(), UnconfirmedBytes: p.allowance.account.Used(),
+		Transport: p.link.transport(), Records: p.records, CreditBytes: p.allowance.account.Held(), UnconfirmedBytes: p.allowance.account.Used(),
 	}
 	switch {
 	case p.receipts.AllFinished():
@@ -92,7 +92,7 @@ func (p *producer) status(now time.Time) ProducerStatus {
 }
 
 func (c *channel) status(now time.Time) ConsumerStatus {
-	s := ConsumerStatus{Index: c.index, State: StateConnected, Records: c.routed, ConfirmedRecords: c.confirmed}
+	s := ConsumerStatus{Index: c.index, State: StateConnected, Transport: c.link().transport(), Records: c.routed, ConfirmedRecords: c.confirmed}
 	if c.holder != nil {
 		s.Label = c.holder.label
 	}

@@ -8,6 +8,7 @@ type Totals struct {
 	BytesIn      uint64 `json:"bytes_in"`
 	BytesOut     uint64 `json:"bytes_out"`
 	BytesCarried uint64 `json:"bytes_carried"` // copied a second time, in frames that straddled reads
+	BytesShared  uint64 `json:"bytes_shared"`  // of those in and out, that went through shared memory
 	Reads        uint64 `json:"reads"`
 	Writes       uint64 `json:"writes"`
 	Declared     uint64 `json:"exchanges_declared"`
@@ -19,8 +20,8 @@ type Totals struct {
 // Add adds o to t.
 func (t *Totals) Add(o Totals) {
 	*t = Totals{
-		t.Records + o.Records, t.BytesIn + o.BytesIn, t.BytesOut + o.BytesOut, t.BytesCarried + o.BytesCarried, t.Reads + o.Reads,
-		t.Writes + o.Writes, t.Declared + o.Declared, t.Failed + o.Failed, t.Refused + o.Refused, t.LinkErrors + o.LinkErrors,
+		t.Records + o.Records, t.BytesIn + o.BytesIn, t.BytesOut + o.BytesOut, t.BytesCarried + o.BytesCarried, t.BytesShared + o.BytesShared,
+		t.Reads + o.Reads, t.Writes + o.Writes, t.Declared + o.Declared, t.Failed + o.Failed, t.Refused + o.Refused, t.LinkErrors + o.LinkErrors,
 	}
 }
 
@@ -37,6 +38,10 @@ const (
 	StateFinished  = "finished"  // either
 	StateLeft      = "left"      // producer: lost or replaced, with records still here
 )
+
+// TransportShared is the transport of a link whose records go through shared memory. The
+// others are tcp, tls and unix.
+const TransportShared = "shm"
 
 // Status is a snapshot of one run of an exchange. A failed or refused one has no
 // producers or consumers, and may share its name and run id with one that is live.
@@ -68,7 +73,8 @@ type ProducerStatus struct {
 	Index            int     `json:"index"`
 	Label            string  `json:"label"`
 	State            string  `json:"state"`
-	FirstConsumer    int     `json:"first_consumer"` // it is wired to these, inclusive
+	Transport        string  `json:"transport,omitempty"` // while it is connected
+	FirstConsumer    int     `json:"first_consumer"`      // it is wired to these, inclusive
 	LastConsumer     int     `json:"last_consumer"`
 	Records          uint64  `json:"records"`
 	CreditBytes      int     `json:"credit_bytes"`
@@ -84,7 +90,8 @@ type ConsumerStatus struct {
 	Index            int     `json:"index"`
 	Label            string  `json:"label"`
 	State            string  `json:"state"`
-	Records          uint64  `json:"records"` // routed to it
+	Transport        string  `json:"transport,omitempty"` // while it is connected
+	Records          uint64  `json:"records"`             // routed to it
 	ConfirmedRecords uint64  `json:"confirmed_records"`
 	BacklogBytes     int     `json:"backlog_bytes"`     // not yet sent
 	UnconfirmedBytes int     `json:"unconfirmed_bytes"` // the backlog included

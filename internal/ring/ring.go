@@ -35,3 +35,10 @@ func (q *Queue[T]) Pop() T {
 	q.n--
 	return v
 }
+
+// PopNewest undoes the last Push, and returns its item.
+func (q *Queue[T]) PopNewest() (v T) {
+	q.n--
+	v, *q.At(q.n) = *q.At(q.n), v
+	return v
+}

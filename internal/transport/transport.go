@@ -1,6 +1,7 @@
 // Package transport defines what carries frames between a client and a daemon. The
 // protocol logic of each side knows only the interface here, so the simulator can stand
-// in for the packages beneath: loop for the daemon, and socket for a client.
+// in for the packages beneath: loop for the daemon, socket for a client, and shm for the memory
+// that they may share.
 package transport
 
 import (
@@ -19,6 +20,27 @@ import (
 type Conn interface {
 	// Writev writes what the connection takes at once, and keeps nothing.
 	Writev(slices [][]byte) int
+	Close()
+}
+
+// Sharer is a Conn whose client can map the same memory as the daemon.
+type Sharer interface {
+	// Outbox returns the memory that a producer passed with its Hello, or nil. The producer can
+	// change it at any time. It is valid until the link is told Closed.
+	Outbox() []byte
+	// NewRing returns memory that can be passed to any consumer.
+	NewRing(size int) (Ring, error)
+	// Pass has a ring go to the client with the next write.
+	Pass(r Ring) error
+}
+
+// Ring is memory that the daemon writes, and consumers can only read.
+type Ring interface {
+	Bytes() []byte
+	// Retire ends the daemon's use of the bytes. Only InUse and Close may follow.
+	Retire()
+	// InUse reports whether a consumer still keeps the memory from being freed.
+	InUse() bool
 	Close()
 }
 

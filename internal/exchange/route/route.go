@@ -37,6 +37,8 @@ type Router struct {
 	pieces    [frame.MaxBatchRecords]memseg.Piece
 	shares    []share // by channel; zero between batches
 	fragments []Fragment
+	starts    []int // of each fragment, in its log
+	heads     [frame.MaxBatchRecords]uint64
 }
 
 // Route appends b to the logs. It returns the fragments, and where each record lies in the
@@ -45,39 +47,60 @@ type Router struct {
 // It takes two passes. The first checks every record and picks its channel, so that a bad
 // batch leaves no trace. The second can then copy records straight into the logs.
 func (r *Router) Route(logs []memseg.BufferBuilder, from *Source, b frame.Batch) ([]Fragment, []memseg.Piece, error) {
-	r.fragments = r.fragments[:0]
 	if b.Kind != frame.KindRecords {
-		return r.toAll(logs, from, b), nil, nil
+		return r.routeEvent(logs, from, b), nil, nil
 	}
-	if len(r.shares) < from.Routing.Consumers {
-		r.shares = make([]share, from.Routing.Consumers)
-	}
-	pieces, err := r.split(from, b)
+	pieces, err := r.plan(from, b)
 	if err != nil {
 		return nil, nil, err
 	}
-	if from.Routing.Partitioner == selector.Broadcast {
-		r.shares[0], r.fragments = 0, r.fragments[:0]
-		return r.toAll(logs, from, b), pieces, nil
+	if r.beginFragments(logs, from, b); from.Routing.Partitioner == selector.Broadcast {
+		logs[0].Append(b.Body)
+	} else {
+		memseg.Scatter(logs, b.Body, pieces)
 	}
+	return r.finish(from, b), pieces, nil
+}
+
+// plan works out the pieces, and a fragment for each log that gets any.
+func (r *Router) plan(from *Source, b frame.Batch) ([]memseg.Piece, error) {
+	if r.fragments = r.fragments[:0]; len(r.shares) < from.Routing.Consumers {
+		r.shares = make([]share, from.Routing.Consumers)
+	}
+	return r.split(from, b)
+}
+
+// beginFragments appends the headers of the fragments that were planned.
+func (r *Router) beginFragments(logs []memseg.BufferBuilder, from *Source, b frame.Batch) {
 	var header [frame.RunHeaderBytes]byte
+	r.starts = r.starts[:0]
 	for i := range r.fragments {
 		f := &r.fragments[i]
 		s := r.shares[f.Channel]
-		f.Records, r.shares[f.Channel] = s.records(), 0
+		f.Records, r.shares[f.Channel], r.starts = s.records(), 0, append(r.starts, logs[f.Channel].End())
 		frame.Run{Count: s.records(), Length: s.bytes(), Incarnation: from.Incarnation, Seq: b.Seq}.Put(header[:])
 		logs[f.Channel].Append(header[:])
 	}
-	memseg.Scatter(logs, b.Body, pieces)
-	return r.fragments, pieces, nil
 }
 
-// toAll gives the whole batch to every wired channel, with one copy per log.
-func (r *Router) toAll(logs []memseg.BufferBuilder, from *Source, b frame.Batch) []Fragment {
+// finish returns the fragments by channel. A broadcast's one log serves every channel.
+func (r *Router) finish(from *Source, b frame.Batch) []Fragment {
+	if from.Routing.Partitioner == selector.Broadcast {
+		r.toAll(from, b)
+	}
+	return r.fragments
+}
+
+func (r *Router) toAll(from *Source, b frame.Batch) {
+	r.fragments = r.fragments[:0]
 	for channel := from.First; channel < from.End; channel++ {
 		r.fragments = append(r.fragments, Fragment{channel, b.Count})
 	}
-	if len(logs) > 1 {
+}
+
+// routeEvent gives an event to every wired channel, with one copy per log.
+func (r *Router) routeEvent(logs []memseg.BufferBuilder, from *Source, b frame.Batch) []Fragment {
+	if r.toAll(from, b); len(logs) > 1 {
 		logs = logs[from.First:from.End]
 	}
 	var header [frame.RunHeaderBytes]byte

@@ -27,6 +27,9 @@ type outbox struct {
 	records   uint64            // in sealed batches, confirmed or not
 	barrier   uint64            // the last one added
 
+	// Memory returns the buffer for a block. If it is nil, they come from the heap.
+	Memory func(n int) *buffers.Buffer
+
 	shared     *block
 	spans      ring.Queue[span]
 	held       int // bytes of the blocks that have a span
@@ -89,7 +92,11 @@ func (o *outbox) open(n int, lane *Lane, inUse uint64) error {
 		case o.held > 0 && o.held+n > o.window.Bytes() && o.paced:
 			return ErrPaced
 		}
-		b = &block{buffer: buffers.Get(n), filling: true}
+		get := buffers.Get
+		if o.Memory != nil {
+			get = o.Memory
+		}
+		b = &block{buffer: get(n), filling: true}
 		*place, o.held = b, o.held+n
 	}
 	if last := o.spans.Len() - 1; last < 0 || o.spans.At(last).block != b {

@@ -21,6 +21,7 @@ type Config struct {
 	TLS              *tls.Config
 	HandshakeTimeout time.Duration
 	MaxConnections   int
+	NoSharedMemory   bool
 	LoopFor          func(exchange string) *loop.Loop
 	Log              zerolog.Logger
 }

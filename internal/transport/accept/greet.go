@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shuffled-dev/shuffled/internal/transport/loop"
+	"github.com/shuffled-dev/shuffled/internal/transport/shm"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 
 	"github.com/shuffled-dev/shuffled/frame"
@@ -22,7 +23,7 @@ import (
 )
 
 const (
-	supported = frame.FeatureEvents | frame.FeatureChecksum | stream.Codecs | wire.FeatureRuns
+	supported = frame.FeatureEvents | frame.FeatureChecksum | stream.Codecs | wire.FeatureRuns | wire.FeatureShared
 
 	tlsHandshakeRecord = 0x16 // the first byte that a TLS client sends
 	lightHelloBytes    = 2 << 10
@@ -33,7 +34,8 @@ type greeting struct {
 	a     *Acceptor
 	ctx   context.Context
 	raw   net.Conn
-	conn  net.Conn // raw, or TLS over it
+	conn  net.Conn    // raw, or TLS over it
+	unix  *shm.Socket // reads raw, if that is a Unix socket
 	heavy bool
 	mute  bool // the client may be in a TLS handshake, and would take plain text for a daemon without TLS
 }
@@ -45,6 +47,10 @@ func (a *Acceptor) greet(raw net.Conn) {
 	keep := context.AfterFunc(ctx, func() { _ = raw.SetReadDeadline(time.Now()) })
 	_ = raw.SetWriteDeadline(time.Now().Add(a.HandshakeTimeout + time.Second))
 	g := &greeting{a: a, ctx: ctx, raw: raw, conn: raw}
+	if conn, ok := raw.(*net.UnixConn); ok {
+		g.unix = shm.NewSocket(conn, 1)
+		defer g.unix.Discard()
+	}
 	hello, err := g.readHello()
 	if g.heavy {
 		a.lobby.heavy.Release(1)
@@ -58,6 +64,12 @@ func (a *Acceptor) greet(raw net.Conn) {
 	if err == nil {
 		err = a.check(&hello)
 	}
+	var outbox shm.Mapping
+	if err == nil {
+		if outbox, err = g.share(&hello); err != nil {
+			a.Connections.Add(-1)
+		}
+	}
 	if err != nil {
 		g.refuse(err)
 		a.lobby.leave(raw)
@@ -65,7 +77,7 @@ func (a *Acceptor) greet(raw net.Conn) {
 	}
 	a.lobby.leave(raw)
 	_ = raw.SetDeadline(time.Time{})
-	client := loop.Client{Raw: raw, Conn: g.conn, Hello: hello, Log: a.refusals, OnClose: func() { a.Connections.Add(-1) }}
+	client := loop.Client{Raw: raw, Conn: g.conn, Hello: hello, Outbox: outbox, Log: a.refusals, OnClose: func() { a.Connections.Add(-1) }}
 	if err := a.LoopFor(hello.Exchange).Enroll(client); err != nil {
 		a.Log.Warn().Err(err).Msg("could not take a connection; if descriptors have run out, raise ulimit -n")
 	}
@@ -109,11 +121,15 @@ func (g *greeting) secure() (io.Reader, error) {
 	_, isTCP := g.raw.(*net.TCPConn)
 	wanted := isTCP && g.a.TLS != nil
 	first := make([]byte, frame.HeaderBytes)
-	if _, err := io.ReadFull(g.raw, first); err != nil {
+	raw := io.Reader(g.raw)
+	if g.unix != nil {
+		raw = g.unix
+	}
+	if _, err := io.ReadFull(raw, first); err != nil {
 		g.mute = wanted
 		return nil, err
 	}
-	from := io.MultiReader(bytes.NewReader(first), g.raw)
+	from := io.MultiReader(bytes.NewReader(first), raw)
 	switch _, notFrame := frame.ParseHeader(first, frame.MaxControlBytes); {
 	case !wanted && notFrame != nil && first[0] == tlsHandshakeRecord:
 		return nil, frame.Errorf(frame.CodeUnauthorized, "the client uses TLS and this address of the daemon does not")

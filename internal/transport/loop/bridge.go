@@ -14,6 +14,7 @@ import (
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/stream"
+	"github.com/shuffled-dev/shuffled/internal/transport/shm"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
@@ -29,6 +30,7 @@ type Client struct {
 	Raw     net.Conn
 	Conn    net.Conn // Raw, or [TLS] over it
 	Hello   wire.Hello
+	Outbox  shm.Mapping    // that came with the Hello, or nil
 	Log     zerolog.Logger // for what it does wrong
 	OnClose func()
 }
@@ -36,9 +38,12 @@ type Client struct {
 // Enroll takes over a connection, even when it fails. Compression would stall a loop, so
 // goroutines remove it, with any TLS, and the loop gets the plain end of a socket pair.
 func (l *Loop) Enroll(c Client) error {
-	s := &socket{hello: c.Hello, layerBytes: stream.CodecBytes(c.Hello.Features), onClose: c.OnClose}
+	s := &socket{hello: c.Hello, layerBytes: stream.CodecBytes(c.Hello.Features), onClose: c.OnClose, kind: c.Raw.LocalAddr().Network(), outbox: c.Outbox}
 	stream.Tune(c.Raw)
 	secure, isTLS := c.Conn.(*TLS)
+	if isTLS {
+		s.kind = "tls"
+	}
 	if s.layerBytes == 0 {
 		if isTLS {
 			s.tls, s.layerBytes, secure.under.onLoop = secure, TLSBytes, true

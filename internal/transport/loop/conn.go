@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/shuffled-dev/shuffled/internal/exchange"
+	"github.com/shuffled-dev/shuffled/internal/transport/shm"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
@@ -20,6 +21,9 @@ type socket struct {
 	layerBytes int
 	onClose    func()
 	tls        *TLS // or nil
+	kind       string
+	outbox     shm.Mapping // or nil
+	passing    []int       // descriptors for the next write
 
 	loop     *Loop
 	conn     gnet.Conn
@@ -53,7 +57,7 @@ func (s *socket) sendAll(slices [][]byte) int {
 	if s.released {
 		return 0
 	}
-	n, err := s.loop.vectors.Write(uintptr(s.fd), slices)
+	n, err := s.write(slices)
 	if err != nil && !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
 		return 0 // the peer is gone; reading finds its last words, and then the end
 	}
@@ -110,6 +114,7 @@ func (s *socket) release() {
 	if !s.released {
 		s.released = true
 		s.unwatch()
+		s.stopPassing()
 		s.onClose()
 	}
 }

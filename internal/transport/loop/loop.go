@@ -38,6 +38,7 @@ type Loop struct {
 	tickTimer      *time.Timer
 	tickEvery      time.Duration
 	vectors        stream.Vectors
+	ringFailure    sync.Once // is logged
 }
 
 // Start starts a loop with an empty hub.
@@ -116,6 +117,7 @@ func (l *Loop) enroll(conn net.Conn, s *socket) error {
 		err = errors.New("the event loop did not accept the descriptor")
 	}
 	if err != nil {
+		s.outbox.Close()
 		s.onClose()
 	}
 	return err
@@ -126,6 +128,9 @@ func (l *Loop) OnOpen(c gnet.Conn) ([]byte, gnet.Action) {
 	if s, ok := c.Context().(*socket); ok {
 		s.conn, s.fd = c, c.Fd()
 		s.link = l.hub.Attach(time.Now(), s, s.hello, s.layerBytes)
+		if s.link.Socket = s.kind; !s.link.UsesOutbox() {
+			s.outbox.Close()
+		}
 		if every := exchange.TickFor(s.hello.Timeout); every < l.tickEvery {
 			l.tickEvery = every
 			l.tickTimer.Reset(every)
@@ -160,6 +165,7 @@ func (l *Loop) OnClose(c gnet.Conn, _ error) gnet.Action {
 		if s.link.Closed(time.Now()); s.tls != nil {
 			s.link.Released()
 		}
+		s.outbox.Close()
 		l.scheduleFlush()
 	}
 	return gnet.None

@@ -14,6 +14,7 @@ import (
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/stream"
 	"github.com/shuffled-dev/shuffled/internal/transport"
+	"github.com/shuffled-dev/shuffled/internal/transport/shm"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
@@ -27,7 +28,16 @@ type Dialer struct {
 	// Checksum says whether to ask for checksums, given whether they are of any use.
 	Checksum func(useful bool) bool
 
+	Sharing Sharing // or nil
+
 	trusted bool // the daemon has accepted this client before
+}
+
+// Sharing is a client's side of shared memory.
+type Sharing interface {
+	// Share returns a stream over plain that uses it until ctx ends, or nil. If it returns a
+	// socket too, plain must read from that.
+	Share(ctx context.Context, conn *net.UnixConn, plain transport.Stream) (transport.Stream, *shm.Socket)
 }
 
 // Dial implements [transport.Dialer].
@@ -57,6 +67,14 @@ func (d *Dialer) Dial(ctx context.Context, heard func()) (transport.Stream, fram
 	}
 	c.from = bufio.NewReaderSize(noticer{c.to, heard}, readAheadBytes)
 	c.frames = wire.Reader{MaxPayload: maxPayload, Space: c.space}
+	if local, ok := raw.(*net.UnixConn); ok && d.Sharing != nil {
+		if shared, from := d.Sharing.Share(ctx, local, c); shared != nil {
+			if from != nil {
+				c.from = bufio.NewReaderSize(noticer{from, heard}, readAheadBytes)
+			}
+			return shared, wire.FeatureShared, nil
+		}
+	}
 	if d.Checksum(!secure && !stream.IsLocal(raw.RemoteAddr())) {
 		return c, frame.FeatureChecksum, nil
 	}

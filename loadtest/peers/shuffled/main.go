@@ -6,6 +6,7 @@ package main
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"os"
 	"regexp"
 
@@ -21,6 +22,7 @@ type options struct {
 	Calls      string `default:"writer" enum:"writer,send,batch" help:"writer (Writer and Records), send (Send and Next) or batch (SendBatch and NextBatch)."`
 	StringKeys bool   `help:"Use keys of 8 characters instead of int64."`
 	TLS        bool   `help:"Use TLS."`
+	Layout     string `default:"tcp" enum:"tcp,sidecar,unix" help:"Who is on a Unix socket, and so shares memory: nobody (tcp), the producers (sidecar) or all (unix)."`
 }
 
 func main() {
@@ -33,6 +35,10 @@ func run(opts options) (harness.Result, error) {
 		Args:      []string{"serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--log-format", "json"},
 		Listening: regexp.MustCompile(`"listen":\["([^"]+)"`),
 		Routine:   `"level":"info"`,
+	}
+	socket := fmt.Sprint("unix:@shuffled-peers-", os.Getpid())
+	if opts.Layout != "tcp" {
+		server.Args = append(server.Args, "--listen", socket)
 	}
 	var settings client.Options
 	if opts.TLS {
@@ -53,5 +59,5 @@ func run(opts options) (harness.Result, error) {
 		settings.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
 		settings.TLS.RootCAs.AppendCertsFromPEM(pem)
 	}
-	return server.Measure(opts.Options, shuffle{opts, settings}.measure)
+	return server.Measure(opts.Options, shuffle{opts, settings, socket}.measure)
 }

@@ -28,10 +28,18 @@ var calls = map[string]struct {
 type shuffle struct {
 	options
 	settings client.Options
+	socket   string // the daemon's other address
 }
 
-// measure connects each producer and consumer to addr and runs the load.
+// measure connects each producer and consumer to the daemon and runs the load.
 func (s shuffle) measure(ctx context.Context, addr string) (harness.Result, error) {
+	sendTo, readFrom := addr, addr
+	if s.Layout != "tcp" {
+		sendTo = s.socket
+	}
+	if s.Layout == "unix" {
+		readFrom = s.socket
+	}
 	keys, keyType := harness.Int64Keys, selector.Int64
 	if s.StringKeys {
 		keys, keyType = harness.StringKeys, selector.String
@@ -43,7 +51,7 @@ func (s shuffle) measure(ctx context.Context, addr string) (harness.Result, erro
 	var reading sync.WaitGroup
 	for i, tally := range load.Tallies {
 		p, err := client.NewProducer(client.ProducerConfig{
-			Addr: addr, Exchange: exchange, Index: i,
+			Addr: sendTo, Exchange: exchange, Index: i,
 			Producers: harness.Tasks, Consumers: harness.Tasks, KeyType: keyType, Options: s.settings,
 		})
 		if err != nil {
@@ -51,7 +59,7 @@ func (s shuffle) measure(ctx context.Context, addr string) (harness.Result, erro
 		}
 		defer p.Abort(nil)
 		producers[i] = way.producer(p, load)
-		c, err := client.NewConsumer(client.ConsumerConfig{Addrs: []string{addr}, Exchange: exchange, Index: i, Options: s.settings})
+		c, err := client.NewConsumer(client.ConsumerConfig{Addrs: []string{readFrom}, Exchange: exchange, Index: i, ReadOnly: true, Options: s.settings})
 		if err != nil {
 			return harness.Result{}, err
 		}

@@ -1,0 +1,114 @@
+package exchange
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/exchange/budget"
+	"github.com/shuffled-dev/shuffled/internal/exchange/route"
+	"github.com/shuffled-dev/shuffled/internal/transport"
+	"github.com/shuffled-dev/shuffled/internal/wire"
+)
+
+// share starts the link's use of shared memory, or takes the feature out of force.
+func (l *Link) share(consumer bool) {
+	conn, ok := l.conn.(transport.Sharer)
+	switch {
+	case l.features&wire.FeatureShared == 0:
+	case ok && consumer:
+		l.rings = l.hub.rings.NewReader(conn, func(t frame.Type, numbers ...uint64) {
+			l.queueNumbers(t, numbers...)
+			l.markDirty()
+		})
+	case ok && conn.Outbox() != nil && l.hub.loans.Borrow(len(conn.Outbox())):
+		l.outbox = conn.Outbox()
+	default:
+		l.features &^= wire.FeatureShared
+	}
+}
+
+func (l *Link) unshare() {
+	if l.rings != nil {
+		l.rings.Close()
+	} else if l.outbox != nil {
+		l.hub.loans.Repay(len(l.outbox))
+	}
+	l.rings, l.outbox = nil, nil
+}
+
+// UsesOutbox reports whether the link may read its connection's outbox.
+func (l *Link) UsesOutbox() bool { return l.outbox != nil }
+
+// transport names what carries the records of a link, which may be nil.
+func (l *Link) transport() string {
+	switch {
+	case l == nil:
+		return ""
+	case l.outbox != nil || l.rings != nil && l.rings.Err() == nil:
+		return TransportShared
+	}
+	return l.Socket
+}
+
+// sendShared replaces the Data frame that was just composed with its place in a ring. It
+// reports whether there is room in this write for another.
+func (l *Link) sendShared(now time.Time) bool {
+	if l.body == 0 || l.rings == nil || !l.rings.Send(now, l.view, l.body) {
+		return false
+	}
+	l.hub.totals.BytesOut += uint64(l.body)
+	l.hub.totals.BytesShared += uint64(l.body)
+	l.view.Sent(l.body)
+	l.body = 0
+	l.peer.sent(now)
+	return len(l.queued) < budget.LinkBytes/8
+}
+
+// receiveOutbox handles the Batch frames that an Outbox frame points to.
+func (l *Link) receiveOutbox(now time.Time, payload []byte) error {
+	var offset, length uint64
+	if err := frame.ParseNumbers(payload, &offset, &length); err != nil {
+		return err
+	}
+	if size := uint64(len(l.outbox)); offset > size || length > size-offset {
+		return frame.Errorf(frame.CodeMalformed, "%d bytes at offset %d lie outside the outbox, which has %d", length, offset, size)
+	}
+	l.hub.totals.BytesIn += length
+	l.hub.totals.BytesShared += length
+	for rest := l.outbox[offset:][:length]; len(rest) > 0 && l.peer != nil && !l.run.ended(); {
+		n, err := l.receiveInPlace(now, rest)
+		if err != nil {
+			return err
+		}
+		rest = rest[n:]
+	}
+	return nil
+}
+
+// receiveInPlace handles the Batch frame at the start of b, and returns its length.
+//
+// The producer can change b at any time, and reuses it when another daemon has had the batch
+// confirmed. So the start of the frame is copied, which is all of an event, and compared
+// again when the rest has been read.
+func (l *Link) receiveInPlace(now time.Time, b []byte) (int, error) {
+	start := l.hub.frameStart[:copy(l.hub.frameStart[:], b)]
+	h, err := frame.ParseHeader(start, l.maxPayload())
+	n := frame.HeaderBytes + h.Length
+	if err != nil || h.Type != frame.TypeBatch || h.Checksummed || n > len(b) {
+		return 0, route.ErrChanged
+	}
+	headers := min(n, frame.HeaderBytes+frame.BatchHeaderBytes)
+	current := func() bool { return bytes.Equal(start[:headers], b[:headers]) }
+	batch, err := frame.ParseBatch(start[frame.HeaderBytes:min(n, len(start))])
+	switch {
+	case err != nil:
+		return 0, err
+	case batch.Kind == frame.KindRecords:
+		batch.Body = b[headers:n]
+		return n, l.peer.(*producer).receiveBatch(now, batch, current)
+	case !current():
+		return 0, route.ErrChanged
+	}
+	return n, l.peer.(*producer).receiveBatch(now, batch, nil)
+}
