@@ -146,8 +146,8 @@ func TestWorkSaysWhetherTheDaemonMayStop(t *testing.T) {
 
 func TestTotalsAddUpFieldByField(t *testing.T) {
 	var sum exchange.Totals
-	one := exchange.Totals{Records: 1, BytesIn: 2, BytesOut: 3, BytesCarried: 4, Reads: 5, Writes: 6, Declared: 7, Failed: 8, Refused: 9, LinkErrors: 10}
+	one := exchange.Totals{Records: 1, BytesIn: 2, BytesOut: 3, BytesCarried: 4, Reads: 5, Writes: 6, Declared: 7, Failed: 8, Refused: 9, LinkErrors: 10, BytesShared: 11}
 	sum.Add(one)
 	sum.Add(one)
-	check.Prints(t, sum, "{2 4 6 8 10 12 14 16 18 20}")
+	check.Prints(t, sum, "{2 4 6 8 22 10 12 14 16 18 20}")
 }
