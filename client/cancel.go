@@ -94,7 +94,7 @@ func (c CancelConfig) ask(ctx context.Context, name, addr string, hello wire.Hel
 	case word.Code == frame.CodeFinished:
 		return nil
 	}
-	return fmt.Errorf("daemon at %s: %w", addr, session.StrictRefusal(word))
+	return fmt.Errorf("daemon at %s: %w", addr, session.StrictRefusal(hello.Required, word))
 }
 
 func (c CancelConfig) exchangeFrames(ctx context.Context, name, addr string, hello wire.Hello) (*frame.Error, error) {

@@ -33,14 +33,24 @@ const (
 	CodeWait                            // the daemon cannot yet tell which run the client belongs to
 )
 
+// The codes of stored exchanges.
+const (
+	CodeStored     Code = iota + 25 // the run is a stored one, and the client did not ask for that
+	CodeDiskFull                    // the daemon's disk, or its share of it, is full
+	CodeDiskFailed                  // the daemon could not use its disk
+	CodeMissing                     // stored data is not there
+	CodeDamaged                     // stored data fails its checks
+)
+
 var codeNames = [...]string{
 	"unknown error", "finished", "leaving", "corrupt frame", "malformed frame", "too large", "credit overrun",
 	"unsupported", "unauthorized", "invalid", "conflict", "fenced", "not enough memory", "limit reached",
 	"timed out", "producer lost", "consumer lost", "already finished", "cancelled", "not admitted yet",
+	CodeStored: "stored", "disk full", "disk failure", "missing data", "damaged data",
 }
 
 func (c Code) Error() string {
-	if int(c) >= len(codeNames) {
+	if int(c) >= len(codeNames) || codeNames[c] == "" {
 		return fmt.Sprintf("error %d", uint16(c))
 	}
 	return codeNames[c]

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
 // ErrUnavailable means that no daemon could be reached within the grace period.
@@ -26,10 +27,14 @@ func Unexpected(t frame.Type) error {
 	return frame.Errorf(frame.CodeMalformed, "the daemon sent an unexpected frame of type %d", t)
 }
 
-// StrictRefusal interprets the answer to a strict Hello. A daemon that is too old to know
-// the frame calls it malformed.
-func StrictRefusal(answer *frame.Error) *frame.Error {
-	if answer.Code == frame.CodeMalformed {
+// StrictRefusal interprets the answer to a Hello that requires features. A daemon that is too
+// old to know the frame calls it malformed.
+func StrictRefusal(required frame.Features, answer *frame.Error) *frame.Error {
+	switch {
+	case answer.Code != frame.CodeMalformed:
+	case required&wire.FeatureStore != 0:
+		return frame.Errorf(frame.CodeUnsupported, "the daemon is too old for stored exchanges (it lacks the store feature): upgrade it, and give it a --data-dir")
+	default:
 		return frame.Errorf(frame.CodeUnsupported, "the daemon is too old for run ids, --fresh and cancel (it lacks the runs feature): upgrade it, or do without them")
 	}
 	return answer

@@ -76,9 +76,9 @@ type Link struct {
 	timeout  time.Duration
 	phase    phase
 	features frame.Features
-	strict   bool // its Hello requires a feature
-	welcomed bool // ever
-	retired  bool // for good
+	required frame.Features // by its Hello
+	welcomed bool           // ever
+	retired  bool           // for good
 	notice   wire.Notice
 
 	queued, writing        []byte
@@ -112,7 +112,7 @@ func (l *Link) Features() frame.Features { return l.features }
 func (l *Link) Open(now time.Time, features frame.Features) []byte {
 	l.phase, l.queued, l.awake, l.spokeAt, l.cutFor = phaseGreeting, l.queued[:0], false, now, nil
 	h := l.role.OnHello()
-	h.Features, h.Resume, h.Age, l.strict = h.Features|features, l.welcomed, now.Sub(l.startAt), h.Required != 0
+	h.Features, h.Resume, h.Age, l.required = h.Features|features, l.welcomed, now.Sub(l.startAt), h.Required
 	return frame.Append(nil, h.Type(), h)
 }
 
@@ -151,8 +151,8 @@ func (l *Link) receiveClose(now time.Time, c wire.Close) error {
 	case c.Reason.Code == frame.CodeWait:
 		l.heardAt = now
 		l.role.OnWait(now, c.History)
-	case l.phase == phaseGreeting && l.strict:
-		return StrictRefusal(c.Reason)
+	case l.phase == phaseGreeting && l.required != 0:
+		return StrictRefusal(l.required, c.Reason)
 	}
 	return c.Reason
 }

@@ -43,6 +43,8 @@ type Hello struct {
 	// A consumer without a run id passes on what its other daemons have told it.
 	Met     []Met
 	History History
+
+	Store StoreHello // with FeatureStore
 }
 
 // Met is a producer that a consumer knows.
@@ -78,7 +80,11 @@ func (h Hello) Append(dst []byte) []byte {
 	for _, m := range h.Met {
 		dst = le.AppendUint64(fields.AppendU16(dst, m.Index), m.Incarnation)
 	}
-	return h.History.append(dst)
+	dst = h.History.append(dst)
+	if h.Features&FeatureStore != 0 {
+		dst = h.Store.append(dst)
+	}
+	return dst
 }
 
 // maxAge keeps times that are worked out from an age within range.
@@ -102,6 +108,9 @@ func ParseHello(payload []byte) (Hello, error) {
 	h.Age, h.Run = time.Duration(min(r.U64(), uint64(maxAge))), r.Text()
 	h.Met = list(&r, func() Met { return Met{r.U16(), r.U64()} })
 	h.History = history(&r)
+	if h.Features&FeatureStore != 0 {
+		h.Store = storeHello(&r)
+	}
 	return h, check(r, "Hello")
 }
 

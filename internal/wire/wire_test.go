@@ -63,6 +63,14 @@ func parse(t frame.Type, payload []byte) (frame.Message, error) {
 		return nil, frame.CodeMalformed
 	case wire.TypeNotice:
 		return wire.ParseNotice(payload)
+	case wire.TypeAttempt:
+		return wire.ParseAttempt(payload)
+	case wire.TypeRead:
+		return wire.ParseRead(payload)
+	case wire.TypeOutcome:
+		return wire.ParseOutcome(payload)
+	case wire.TypeSizes:
+		return wire.ParseSizes(payload)
 	}
 	var n uint64
 	err := frame.ParseNumbers(payload, &n)
@@ -87,7 +95,11 @@ func TestGoldenFrames(t *testing.T) {
 		"heartbeat":           probe(123456789),
 		"notice":              wire.Notice("other ids"),
 	}
-	for _, g := range load(t, "runs.json") {
+	checkGolden(t, load(t, "runs.json"), messages)
+}
+
+func checkGolden(t *testing.T, frames []golden, messages map[string]frame.Message) {
+	for _, g := range frames {
 		want := g.bytes()
 		kind, payload, m := frame.Type(want[0]), want[frame.HeaderBytes:], messages[g.Name]
 		if h, ok := m.(wire.Hello); ok && h.Type() != kind {

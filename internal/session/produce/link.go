@@ -168,7 +168,7 @@ func (p *Producer) affordNext() bool {
 	if p.stuck = next.after > p.greeting.Position.Resolved; p.stuck {
 		return false
 	}
-	p.stuck = !p.credit.Spend(next.cost)
+	p.stuck = !p.stored && !p.credit.Spend(next.cost)
 	announce := p.stuck && p.credit.Announce()
 	if announce {
 		p.SendNumbers(frame.TypeBacklog, uint64(next.cost), uint64(next.cost+p.held))

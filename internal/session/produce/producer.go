@@ -35,6 +35,7 @@ type Producer struct {
 	short     shortRule
 	keyWidth  int // 0 for any
 	custom    bool
+	stored    bool
 
 	session.Link
 	greeting      wire.Hello // its Position is the state at the last confirmed batch
@@ -75,6 +76,9 @@ func New(now time.Time, addr string, hello wire.Hello, bufferBytes int, driver s
 	}
 	if !p.custom {
 		p.short = newShortRule(d.MaxRecordBytes, p.keyWidth)
+	}
+	if p.stored = hello.Stored(); p.stored { // a whole region is confirmed at once
+		p.window = batching.NewWindow(bufferBytes, bufferBytes)
 	}
 	p.Init(p, addr, now, hello.Timeout)
 	p.roster.first, p.roster.end = routing.Outputs(hello.Position.Index)
@@ -147,6 +151,8 @@ func (p *Producer) Event(kind frame.Kind, value uint64) error {
 	switch {
 	case kind == frame.KindEnd && p.ended:
 		return nil
+	case kind != frame.KindEnd && p.stored:
+		return frame.Errorf(frame.CodeInvalid, "a stored exchange carries no watermarks or barriers")
 	case kind != frame.KindEnd && p.greeting.Declaration.Producers == 0:
 		return frame.Errorf(frame.CodeInvalid, "an open exchange carries no watermarks or barriers: declare a producer count")
 	case kind == frame.KindBarrier && value <= p.barrier:
@@ -165,7 +171,7 @@ func (p *Producer) Event(kind frame.Kind, value uint64) error {
 
 // Flush returns a mark for Flushed, and lets manual consumers know of the wait.
 func (p *Producer) Flush() (mark uint64) {
-	if p.end() > p.confirmed && p.Up() {
+	if p.end() > p.confirmed && p.Up() && !p.stored {
 		p.SendNumbers(frame.TypeWaiting)
 	}
 	return p.end()
@@ -219,7 +225,11 @@ func (p *Producer) Tick(now time.Time) time.Duration {
 		p.handBack(now)
 		return session.TickFor(p.greeting.Timeout)
 	}
-	if p.Up() && !p.Leaving() {
+	switch {
+	case !p.Up() || p.Leaving():
+	case p.stored:
+		p.askForWrite(now)
+	default:
 		p.checkConsumers(now)
 	}
 	if p.busy = now.Sub(p.progressAt) < time.Second || p.paced; p.busy {
@@ -248,6 +258,14 @@ func (p *Producer) checkConsumers(now time.Time) {
 		err := p.inDoubt(frame.Errorf(frame.CodeConsumerLost, "consumer %d of %s left and did not return within %v", index, rules.Title(p.greeting.Exchange, p.greeting.Run), grace))
 		p.Abort(now, err, err.Error())
 	} else if (p.Waiters > 0 || p.stuck) && p.Quiet() {
+		p.SendNumbers(frame.TypeWaiting)
+	}
+}
+
+// askForWrite has the daemon write what it holds of a stored exchange, if nothing else will
+// unblock the application. Asking sooner would make for small regions, which are slow to read.
+func (p *Producer) askForWrite(now time.Time) {
+	if p.Waiters > 0 && !p.ended && p.next == p.end() && now.Sub(p.progressAt) >= busyTick && p.Quiet() {
 		p.SendNumbers(frame.TypeWaiting)
 	}
 }
