@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/shuffled-dev/shuffled/internal/exchange"
 	"github.com/shuffled-dev/shuffled/selector"
@@ -95,7 +96,10 @@ func (r *Report) addDaemon(a answer) {
 	}
 	r.Draining, r.MemoryBytes, r.Connections = r.Draining || d.Draining, r.MemoryBytes+d.MemoryBytes, r.Connections+d.Connections
 	r.Totals.Add(d.Totals)
-	*p = Pool{p.TotalBytes + q.TotalBytes, p.ReservedBytes + q.ReservedBytes, p.LentBytes + q.LentBytes, p.ChargedBytes + q.ChargedBytes, p.FreeBytes + q.FreeBytes, p.UsedBytes + q.UsedBytes}
+	*p = Pool{
+		p.TotalBytes + q.TotalBytes, p.ReservedBytes + q.ReservedBytes, p.LentBytes + q.LentBytes, p.ChargedBytes + q.ChargedBytes,
+		p.FreeBytes + q.FreeBytes, p.UsedBytes + q.UsedBytes, p.SharedBytes + q.SharedBytes,
+	}
 }
 
 // mergeEnded lists each failure once, with the error of the daemon that saw it first.
@@ -246,8 +250,12 @@ func mergeConsumer(sightings []sighting) Consumer {
 	in := func(state string) []*sighting {
 		return where(sightings, func(s *sighting) bool { return s.State == state })
 	}
+	var transports []string
 	for _, s := range sightings {
-		c.Index, c.Label = s.Index, cmp.Or(c.Label, s.Label)
+		if s.Transport != "" && !slices.Contains(transports, s.Transport) {
+			transports = append(transports, s.Transport)
+		}
+		c.Index, c.Label, c.Transport = s.Index, cmp.Or(c.Label, s.Label), strings.Join(transports, "+")
 		c.Records, c.ConfirmedRecords = c.Records+s.Records, c.ConfirmedRecords+s.ConfirmedRecords
 		c.BacklogBytes, c.UnconfirmedBytes, c.CreditBytes = c.BacklogBytes+s.BacklogBytes, c.UnconfirmedBytes+s.UnconfirmedBytes, c.CreditBytes+s.CreditBytes
 		c.LagSeconds, c.StalledSeconds = max(c.LagSeconds, s.LagSeconds), max(c.StalledSeconds, s.StalledSeconds)

@@ -43,6 +43,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	counter("records", "Records received from producers.", r.Totals.Records)
 	counter("received_bytes", "Bytes read from clients, after TLS and compression.", r.Totals.BytesIn)
 	counter("sent_bytes", "Bytes written to clients, before TLS and compression.", r.Totals.BytesOut)
+	counter("shared_bytes", "Bytes received and sent that went through shared memory.", r.Totals.BytesShared)
 	counter("exchanges_declared", "Exchanges that a producer has declared.", r.Totals.Declared)
 	counter("exchanges_failed", "Exchanges that have ended in an error.", r.Totals.Failed)
 	counter("connections_refused", "Connections refused: a bad handshake, token or declaration, or a limit.", r.Totals.Refused)
@@ -59,6 +60,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	gauge("lag_seconds", "Age of the oldest unconfirmed record.", r.load.lagSeconds)
 	gauge("memory_budget_bytes", "The daemon's --memory.", float64(r.MemoryBytes))
 	gauge("pool_used_bytes", "Segments in use, out of reserved and lent memory.", float64(r.Pool.UsedBytes))
+	gauge("pool_shared_bytes", "Memory that is mapped together with clients, out of lent memory.", float64(r.Pool.SharedBytes))
 	for state, bytes := range map[string]int{"reserved": r.Pool.ReservedBytes, "lent": r.Pool.LentBytes, "charged": r.Pool.ChargedBytes, "free": r.Pool.FreeBytes} {
 		send(prometheus.GaugeValue, "pool_bytes", "The pool, by how it is claimed.", float64(bytes), prometheus.Labels{"state": state})
 	}

@@ -72,7 +72,8 @@ type Pool struct {
 	LentBytes     int `json:"lent_bytes"`
 	ChargedBytes  int `json:"charged_bytes"`
 	FreeBytes     int `json:"free_bytes"`
-	UsedBytes     int `json:"used_bytes"` // of reserved and lent
+	UsedBytes     int `json:"used_bytes"`   // of reserved and lent
+	SharedBytes   int `json:"shared_bytes"` // of lent
 }
 
 // newReport diagnoses every exchange, or those with the name in filter, and keeps no
@@ -82,7 +83,7 @@ func newReport(s Snapshot, filter string) *Report {
 	r := &Report{
 		ID: fmt.Sprintf("%016x", s.ID), Listen: s.Listen, Filter: filter,
 		Time: s.Time, Draining: s.Draining, MemoryBytes: s.MemoryBytes, Connections: s.Connections, Totals: s.Totals,
-		Pool: Pool{TotalBytes: p.Total, ReservedBytes: p.Reserved, LentBytes: p.Lent, ChargedBytes: p.Charged, FreeBytes: p.Free(), UsedBytes: p.InUse},
+		Pool: Pool{TotalBytes: p.Total, ReservedBytes: p.Reserved, LentBytes: p.Lent, ChargedBytes: p.Charged, FreeBytes: p.Free(), UsedBytes: p.InUse, SharedBytes: p.Shared},
 	}
 	var all []Exchange
 	var names []string

@@ -124,21 +124,21 @@ func (x Exchange) table(w io.Writer, whole bool) {
 	slices.SortStableFunc(x.Consumers, func(a, b Consumer) int { return cmp.Compare(a.Condition.rank(), b.Condition.rank()) })
 	row(w, "exchange "+x.heading())
 	if x.ProducerCount+x.ConsumerCount > 0 {
-		row(w, "  CLIENT", "STATE", "RECORDS", "UNCONFIRMED", "BACKLOG", "CREDIT", "LAG", "LABEL")
+		row(w, "  CLIENT", "STATE", "RECORDS", "UNCONFIRMED", "BACKLOG", "CREDIT", "LAG", "LINK", "LABEL")
 	}
 	for _, p := range x.Producers {
 		label := p.Label
 		if p.Daemon != "" {
 			label += " (at " + p.Daemon + ")"
 		}
-		row(w, fmt.Sprint("  producer ", p.Index), p.words(), count(p.Records), size(p.UnconfirmedBytes), "-", size(p.CreditBytes), span(p.LagSeconds), label)
+		row(w, fmt.Sprint("  producer ", p.Index), p.words(), count(p.Records), size(p.UnconfirmedBytes), "-", size(p.CreditBytes), span(p.LagSeconds), cmp.Or(p.Transport, "-"), label)
 	}
 	for _, c := range x.Consumers {
 		label := c.Label
 		if len(c.MissingFrom) > 0 {
 			label += " (not at " + list(c.MissingFrom) + ")"
 		}
-		row(w, fmt.Sprint("  consumer ", c.Index), c.words(), count(c.Records), size(c.UnconfirmedBytes), size(c.BacklogBytes), size(c.CreditBytes), span(c.LagSeconds), label)
+		row(w, fmt.Sprint("  consumer ", c.Index), c.words(), count(c.Records), size(c.UnconfirmedBytes), size(c.BacklogBytes), size(c.CreditBytes), span(c.LagSeconds), cmp.Or(c.Transport, "-"), label)
 	}
 	omitted(w, x.ProducerCount-len(x.Producers), "producer", "")
 	omitted(w, x.ConsumerCount-len(x.Consumers), "consumer", "")

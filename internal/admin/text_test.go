@@ -13,15 +13,16 @@ import (
 func TestTextPutsTheSentenceAboveATable(t *testing.T) {
 	x := frozen("clicks", 1, 2)
 	x.Consumers[1].Label, x.HotKeys = "worker-1", []exchange.HotKey{{Key: "whale", Share: 0.031}}
+	x.Consumers[1].Transport = exchange.TransportShared
 	const want = `In "clicks", consumer 1 ("worker-1") has confirmed nothing for 12s, holding back producer 0 for 11s (2.0 MiB unconfirmed, 1.0 MiB backlog, 0 B credit).
 
 pool: 10 MiB of 60 MiB claimed, 2.0 MiB in use; 6 connections, 1 exchange
 
 exchange "clicks": hash, 20,000 records in 30s, skew 1.00, using 0 B of 0 B claimed
-  CLIENT      STATE        RECORDS  UNCONFIRMED  BACKLOG  CREDIT  LAG  LABEL
-  producer 0  held 11s     0        0 B          -        0 B     0s   ` + `
-  consumer 1  stalled 12s  10,000   2.0 MiB      1.0 MiB  0 B     12s  worker-1
-  consumer 0  connected    10,000   0 B          0 B      0 B     0s   ` + `
+  CLIENT      STATE        RECORDS  UNCONFIRMED  BACKLOG  CREDIT  LAG  LINK  LABEL
+  producer 0  held 11s     0        0 B          -        0 B     0s   -     ` + `
+  consumer 1  stalled 12s  10,000   2.0 MiB      1.0 MiB  0 B     12s  shm   worker-1
+  consumer 0  connected    10,000   0 B          0 B      0 B     0s   -     ` + `
   hot key "whale": 3.1% of recent records, to consumer 0
 `
 	if got := reportOf(x).Text(); got != want {

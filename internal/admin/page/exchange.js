@@ -57,7 +57,7 @@ function rowsOf(clients, before, seconds) {
   const doneBefore = new Map(before?.map((c) => [nameOf(c), done(c)]));
   return clients.map((c) => {
     const look = lookOf(c), name = nameOf(c);
-    return { backlog_bytes: 0, ...c, ...look, name, state: stateOf(look), rate: rate(done(c), doneBefore.get(name), seconds) };
+    return { backlog_bytes: 0, ...c, ...look, name, state: stateOf(look) + (c.transport ? ` · ${printable(c.transport)}` : ""), rate: rate(done(c), doneBefore.get(name), seconds) };
   });
 }
 

@@ -3,7 +3,7 @@
 import { printable, span } from "./format.js";
 
 /**
- * @typedef {{index: number, label: string, state: string, condition: string, records: number, credit_bytes: number,
+ * @typedef {{index: number, label: string, state: string, transport?: string, condition: string, records: number, credit_bytes: number,
  *   unconfirmed_bytes: number, lag_seconds: number, away_seconds: number, blocked_seconds?: number, barrier?: number,
  *   confirmed_records?: number, backlog_bytes?: number, stalled_seconds?: number}} Client
  * @typedef {{key: string, share: number, consumer: number}} HotKey
