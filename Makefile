@@ -60,7 +60,9 @@ memory: build ## Press a daemon's memory in five ways, and compare its peak with
 
 chaos: ## Kill daemons, cut links and then kill consumers too, over 100 million records
 	go run ./loadtest --chaos --kills 50 --cuts 500 --records 100000000
-	go run ./loadtest --chaos --kills 50 --cuts 500 --records 100000000 --kill-consumers --consumer-kills 20
+	set -e; for layout in "" --tls --unix --sidecar; do \
+		go run ./loadtest $$layout --chaos --kills 50 --cuts 500 --records 100000000 --kill-consumers --consumer-kills 20; \
+	done
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@set -e; for file in $$(git grep -l '^func Fuzz' -- '*_test.go'); do \

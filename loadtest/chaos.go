@@ -47,8 +47,9 @@ type chaos struct {
 // route is one client's own proxy to one daemon.
 type route struct {
 	*faultproxy.Proxy
-	client string
-	daemon int
+	client   string
+	daemon   int
+	producer bool
 }
 
 func newChaos(l *load) *chaos {
@@ -66,12 +67,12 @@ func newChaos(l *load) *chaos {
 }
 
 // route returns the address of a new proxy to a daemon.
-func (c *chaos) route(client string, daemon int) (string, error) {
-	p, err := faultproxy.Start(c.load.cluster.addrs[daemon])
+func (c *chaos) route(client string, daemon int, producer bool) (string, error) {
+	p, err := faultproxy.Start(c.load.cluster.addr(daemon, producer))
 	if err != nil {
 		return "", err
 	}
-	c.routes = append(c.routes, route{p, client, daemon})
+	c.routes = append(c.routes, route{p, client, daemon, producer})
 	return p.Addr(), nil
 }
 

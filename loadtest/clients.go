@@ -16,7 +16,7 @@ var codecs = map[string]client.Compression{"none": client.CompressionNone, "s2":
 // clientOptions returns every client's settings and, under --tls, the certificate that
 // the tool's own daemons must present.
 func clientOptions(o *options) (c client.Options, pem []byte, err error) {
-	c = client.Options{Compression: codecs[o.Compression], BufferBytes: int(o.Buffer), Timeout: o.Timeout}
+	c = client.Options{Compression: codecs[o.Compression], BufferBytes: int(o.Buffer), Timeout: o.Timeout, NoSharedMemory: o.NoSharedMemory}
 	if o.Checksum {
 		c.Checksum = client.ChecksumOn
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -35,7 +36,7 @@ func startCluster(o *options, certificate []byte, fail func(error)) (c *cluster,
 		return &cluster{addrs: slices.Clone(o.Addr)}, nil
 	}
 	c = &cluster{addrs: make([]string, o.Daemons), daemons: make([]*daemon, o.Daemons), delay: o.Delay, fail: fail}
-	if o.Unix {
+	if o.Unix || o.Sidecar {
 		if c.dir, err = os.MkdirTemp("", "loadtest"); err != nil {
 			return nil, err
 		}
@@ -49,8 +50,10 @@ func startCluster(o *options, certificate []byte, fail func(error)) (c *cluster,
 		if i > 0 {
 			name = fmt.Sprint("daemon", i)
 		}
-		if o.Unix {
-			config.Listen = "unix:" + filepath.Join(c.dir, name)
+		if socket := "unix:" + filepath.Join(c.dir, name); o.Unix {
+			config.Listen = socket
+		} else if o.Sidecar {
+			config.ForProducers = socket
 		}
 		config.CPUProfile = o.profilePath(name)
 		if err := c.start(i, config); err != nil {
@@ -58,6 +61,14 @@ func startCluster(o *options, certificate []byte, fail func(error)) (c *cluster,
 		}
 	}
 	return c, nil
+}
+
+// addr returns where a producer or a consumer reaches a daemon that is running.
+func (c *cluster) addr(i int, producer bool) string {
+	if producer && len(c.daemons) > 0 {
+		return cmp.Or(c.daemons[i].config.ForProducers, c.addrs[i])
+	}
+	return c.addrs[i]
 }
 
 func (o *options) profilePath(process string) string {

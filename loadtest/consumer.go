@@ -38,12 +38,12 @@ type incarnation struct {
 func (c *consumer) connect() (err error) {
 	in, addrs := &incarnation{stopped: make(chan struct{})}, make([]string, len(c.load.cluster.addrs))
 	for i := range addrs {
-		if addrs[i], err = c.load.route(c.name, i); err != nil {
+		if addrs[i], err = c.load.route(c.name, i, false); err != nil {
 			return err
 		}
 	}
 	in.Consumer, err = client.NewConsumer(client.ConsumerConfig{
-		Addrs: addrs, Exchange: c.exchange, Index: c.index, Options: c.load.options,
+		Addrs: addrs, Exchange: c.exchange, Index: c.index, ReadOnly: true, Options: c.load.options,
 		OnEvent: func(e client.Event) error { c.account.Event(e); return nil },
 	})
 	if err == nil {

@@ -19,7 +19,7 @@ const (
 func (c *chaos) killDaemon(context.Context) error {
 	daemons := c.load.cluster
 	victim := c.random.IntN(len(daemons.daemons))
-	c.retarget(victim, "") // its port is about to be anybody's
+	c.retarget(victim, func(int, bool) string { return "" }) // its port is about to be anybody's
 	config, err := daemons.kill(victim)
 	if err != nil {
 		return err
@@ -31,14 +31,14 @@ func (c *chaos) killDaemon(context.Context) error {
 	if err := daemons.start(victim, config); err != nil {
 		return err
 	}
-	c.retarget(victim, daemons.addrs[victim])
+	c.retarget(victim, daemons.addr)
 	return nil
 }
 
-func (c *chaos) retarget(daemon int, addr string) {
+func (c *chaos) retarget(daemon int, addr func(daemon int, producer bool) string) {
 	for _, r := range c.routes {
 		if r.daemon == daemon {
-			r.SetTarget(addr)
+			r.SetTarget(addr(daemon, r.producer))
 		}
 	}
 }

@@ -92,7 +92,7 @@ func (l *load) addExchange(name string, owners []uint16) error {
 func (l *load) addProducer(exchange string, index int, s workload.Stream) (err error) {
 	o := l.o
 	name := l.clientName("producer", index)
-	addr, err := l.route(name, len(l.producers)%len(l.cluster.addrs))
+	addr, err := l.route(name, len(l.producers)%len(l.cluster.addrs), true)
 	if err != nil {
 		return err
 	}
@@ -124,11 +124,11 @@ func (l *load) addConsumer(exchange string, index int, account *ledger.Account) 
 }
 
 // route returns the address at which a new client reaches a daemon.
-func (l *load) route(name string, daemon int) (string, error) {
+func (l *load) route(name string, daemon int, producer bool) (string, error) {
 	if l.chaos != nil {
-		return l.chaos.route(name, daemon)
+		return l.chaos.route(name, daemon, producer)
 	}
-	return l.cluster.addrs[daemon], nil
+	return l.cluster.addr(daemon, producer), nil
 }
 
 // clientName names a client of the exchange that is being added.

@@ -82,7 +82,11 @@ func TestEveryRecordArrives(t *testing.T) {
 		"--writer --key-type string --verify-all":                       5001,
 		"--writer --partitioner broadcast --zipf 1":                     4 * 5001,
 		"--delay 0s --daemons 2 --tls":                                  5001,
-		"--relay":                                                       5001,
+		"--unix --no-shared-memory":                                     5001,
+		"--unix --size 16-200:500,70KiB:1,1MiB:1 --verify-all --writer": 5001,
+		"--unix --partitioner broadcast --verify-all --barriers 100":    4 * 5001,
+		"--sidecar --partitioner custom --daemons 2 --watermarks 7":     5001,
+		"--relay": 5001,
 	} {
 		if r := clean(t, "--records 5001 "+flags); r.Sent != 5001 || r.Records != want {
 			t.Errorf("%s: %d sent and %d arrived, want 5001 and %d", flags, r.Sent, r.Records, want)
@@ -134,6 +138,8 @@ func TestChaosReachesItsCounts(t *testing.T) {
 	for more, want := range map[string]report.Injected{
 		"--records 20000 --tls --compression zstd --flips 2 --daemons 2":            {Flips: 2},
 		"--records 2000 --writer --delay 1ms --kill-consumers --consumer-kills 2":   {ConsumerKills: 2},
+		"--records 50000 --unix --kill-consumers --consumer-kills 3":                {ConsumerKills: 3},
+		"--records 50000 --sidecar --writer":                                        {},
 		"--duration 100ms --checksum --flips 3 --kill-consumers --consumer-kills 4": {Flips: 3, ConsumerKills: 4},
 	} {
 		r := clean(t, flags+more)

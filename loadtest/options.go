@@ -52,17 +52,19 @@ type options struct {
 	TokenFile     string        `group:"Daemons" placeholder:"FILE" help:"The token for --addr. SHUFFLED_TOKEN may hold it instead."`
 	TLSCA         string        `group:"Daemons" name:"tls-ca" placeholder:"FILE" help:"Use TLS with --addr, and trust these certificates."`
 	Daemons       int           `group:"Daemons" default:"1" help:"Daemons to start. Producers spread over them, and consumers read from all."`
-	Unix          bool          `group:"Daemons" help:"Use Unix sockets instead of loopback TCP."`
+	Unix          bool          `group:"Daemons" help:"Use Unix sockets instead of loopback TCP. On Linux, both hops then share memory."`
+	Sidecar       bool          `group:"Daemons" help:"Use Unix sockets for the producers alone."`
 	Memory        byteSize      `group:"Daemons" placeholder:"SIZE" help:"Each daemon's memory budget."`
 	Loops         int           `group:"Daemons" placeholder:"N" help:"Each daemon's event loops."`
 	BufferTimeout time.Duration `group:"Daemons" placeholder:"D" help:"How long a daemon lets records wait for fuller writes."`
 
-	TLS         bool           `group:"Clients" help:"Use TLS."`
-	Delay       *time.Duration `group:"Clients" placeholder:"D" help:"Put every link through a proxy that adds this round trip. With 0s it adds none."`
-	Compression string         `group:"Clients" default:"none" enum:"none,s2,zstd" help:"none, s2 or zstd."`
-	Checksum    bool           `group:"Clients" help:"Checksum records even on links within the machine."`
-	Buffer      byteSize       `group:"Clients" placeholder:"SIZE" help:"Each client's buffer."`
-	Timeout     time.Duration  `group:"Clients" placeholder:"D" help:"How long a link may be silent. The default is the client's, and 1s with --chaos."`
+	TLS            bool           `group:"Clients" help:"Use TLS."`
+	Delay          *time.Duration `group:"Clients" placeholder:"D" help:"Put every link through a proxy that adds this round trip. With 0s it adds none."`
+	Compression    string         `group:"Clients" default:"none" enum:"none,s2,zstd" help:"none, s2 or zstd."`
+	Checksum       bool           `group:"Clients" help:"Checksum records even on links within the machine."`
+	NoSharedMemory bool           `group:"Clients" help:"Keep records on Unix sockets."`
+	Buffer         byteSize       `group:"Clients" placeholder:"SIZE" help:"Each client's buffer."`
+	Timeout        time.Duration  `group:"Clients" placeholder:"D" help:"How long a link may be silent. The default is the client's, and 1s with --chaos."`
 
 	Chaos         bool `group:"Chaos" help:"Inject faults, spread over the run. The counts below are minimums."`
 	Kills         int  `group:"Chaos" default:"3" help:"Daemons to kill -9 and restart."`

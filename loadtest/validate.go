@@ -31,10 +31,11 @@ var needs = []struct{ flags, other string }{
 var conflicts = []struct{ flag, others, why string }{
 	{"records", "duration", "each says when to stop"},
 	{"writer", "one-by-one", "each says which calls to make"},
-	{"delay", "addr unix relay vs-relay", "its proxy stands before the tool's own daemons, on TCP"},
+	{"delay", "addr unix sidecar relay vs-relay", "its proxy stands before the tool's own daemons, on TCP"},
 	{"replay", "size zipf", "the file decides keys and sizes"},
-	{"addr", "daemons unix memory loops buffer-timeout chaos", "that needs daemons which the tool starts itself"},
+	{"addr", "daemons unix sidecar memory loops buffer-timeout chaos", "that needs daemons which the tool starts itself"},
 	{"unix", "tls", "a daemon uses TLS only over TCP"},
+	{"sidecar", "unix relay vs-relay", "it puts the producers on a Unix socket, and the consumers on TCP"},
 	{"idle", "records rate watermarks barriers replay slow-consumers freeze chaos relay vs-relay", "an idle run sends nothing"},
 	{"vs-relay", "rate chaos", "the ratio compares undisturbed runs at full speed"},
 	{"relay", "vs-relay addr rate chaos watermarks barriers slow-consumers freeze tls compression checksum verify-all " +

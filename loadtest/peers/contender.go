@@ -43,8 +43,13 @@ var contenders = []contender{
 	{name: "shuffled-batch", program: &shuffledHarness, flags: []string{"--calls=batch"}},
 	{name: "shuffled-string", program: &shuffledHarness, flags: []string{"--calls=batch", "--string-keys"}},
 	{name: "shuffled-tls", program: &shuffledHarness, flags: []string{"--calls=batch", "--tls"}},
+	{name: "shuffled-shm", paced: true, program: &shuffledHarness, flags: []string{"--layout=unix"}},
+	{name: "shuffled-shm-batch", program: &shuffledHarness, flags: []string{"--layout=unix", "--calls=batch"}},
+	{name: "shuffled-sidecar", program: &shuffledHarness, flags: []string{"--layout=sidecar", "--calls=batch"}},
 
 	{name: "tool", extra: true, program: &loadTool},
+	{name: "tool-unix", extra: true, program: &loadTool, flags: []string{"--unix"}},
+	{name: "tool-sidecar", extra: true, program: &loadTool, flags: []string{"--sidecar"}},
 	{name: "tool-100", extra: true, program: &loadTool, flags: []string{"--consumers=100"}},
 	{name: "tool-1000", extra: true, program: &loadTool, flags: []string{"--consumers=1000"}},
 	{name: "tool-0ms", extra: true, program: &loadTool, flags: []string{"--delay=0s"}},

@@ -19,10 +19,15 @@ var pairings = []pairing{
 	{label: "Batch calls, as a share of the relay", of: "shuffled-batch", to: "relay"},
 	{label: "String keys, as a share of int64", of: "shuffled-string", to: "shuffled-batch"},
 	{label: "TLS, as a share of plain", of: "shuffled-tls", to: "shuffled-batch"},
+	{label: "Shared memory, a call per record, against Flink", of: "shuffled-shm", to: "flink"},
+	{label: "Shared memory, batch calls, against TCP", of: "shuffled-shm-batch", to: "shuffled-batch"},
+	{label: "The sidecar layout, batch calls, against TCP", of: "shuffled-sidecar", to: "shuffled-batch"},
 	{label: "100 consumers, as a share of 4", of: "tool-100", to: "tool"},
 	{label: "1,000 consumers, as a share of 4", of: "tool-1000", to: "tool"},
 	{label: "A round trip of 2 ms, as a share of none", of: "tool-2ms", to: "tool-0ms"},
 	{label: "Rate, against the baseline", of: "tool", to: baseline},
+	{label: "Shared memory, against the baseline", of: "tool-unix", to: baseline},
+	{label: "The sidecar layout, against the baseline", of: "tool-sidecar", to: baseline},
 	{label: "Flat-out p99 latency, against the baseline", of: "tool", to: baseline, metric: &latencyP99},
 }
 

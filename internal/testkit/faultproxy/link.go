@@ -124,9 +124,10 @@ func (l *Link) run() {
 }
 
 func (l *Link) pump(d Direction) {
-	buffer := make([]byte, 64<<10)
+	buffer, carried := make([]byte, 64<<10), newDescriptors()
+	defer carried.close()
 	for {
-		n, err := l.to[1-d].Read(buffer)
+		n, err := carried.read(l.to[1-d], buffer)
 		l.awaitResume()
 		if err != nil {
 			l.end()
@@ -135,7 +136,7 @@ func (l *Link) pump(d Direction) {
 		pass, cut := l.damage(d, buffer[:n])
 		// A write fails when that end has closed, which the other pump finds out after
 		// passing on its last words.
-		_, _ = l.to[d].Write(pass)
+		carried.write(l.to[d], pass)
 		if cut {
 			l.end()
 			return

@@ -1,4 +1,4 @@
-// Package faultproxy is a TCP proxy that breaks links on request, for tests:
+// Package faultproxy is a proxy that breaks links on request, for tests:
 //
 //	p, err := faultproxy.Start(daemon.Addr())
 //	if err != nil { ... }
@@ -11,6 +11,8 @@ package faultproxy
 import (
 	"context"
 	"net"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 
@@ -20,6 +22,7 @@ import (
 // Proxy passes each connection that it accepts on to its target.
 type Proxy struct {
 	listener net.Listener
+	dir      string // of its Unix socket
 	life     context.Context
 	end      context.CancelFunc
 	workers  sync.WaitGroup
@@ -30,20 +33,26 @@ type Proxy struct {
 	links  []*Link
 }
 
-// Start listens on a free loopback port. See [Proxy.SetTarget] for target.
-func Start(target string) (*Proxy, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+// Start listens on a free loopback port, or on a Unix socket if target is one. Descriptors
+// then pass too. See [Proxy.SetTarget] for target.
+func Start(target string) (_ *Proxy, err error) {
+	p := &Proxy{target: target}
+	if network, _, _ := stream.SplitAddr(target); network != "unix" {
+		p.listener, err = net.Listen("tcp", "127.0.0.1:0")
+	} else if p.dir, err = os.MkdirTemp("", "proxy"); err == nil {
+		p.listener, err = net.Listen("unix", filepath.Join(p.dir, "s"))
+	}
 	if err != nil {
+		os.RemoveAll(p.dir)
 		return nil, err
 	}
-	p := &Proxy{listener: listener, target: target}
 	p.life, p.end = context.WithCancel(context.Background())
 	p.workers.Go(p.accept)
 	return p, nil
 }
 
 // Addr is the address for clients.
-func (p *Proxy) Addr() string { return p.listener.Addr().String() }
+func (p *Proxy) Addr() string { return stream.FormatAddr(p.listener.Addr()) }
 
 // SetTarget says where later connections go: host:port or unix:PATH. While the target
 // is empty or unreachable, they are closed at once. Existing links are left alone.
@@ -83,6 +92,7 @@ func (p *Proxy) Close() {
 	p.end()
 	p.listener.Close()
 	p.workers.Wait()
+	os.RemoveAll(p.dir)
 }
 
 func (p *Proxy) accept() {

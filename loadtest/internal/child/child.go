@@ -20,6 +20,8 @@ const argument = "--be-child"
 // Config says what a child runs.
 type Config struct {
 	Listen string
+	// ForProducers, if set, is a second address of the daemon.
+	ForProducers string
 	// Relay runs the relay instead of the daemon.
 	Relay bool
 	// ProxyTo, if set, runs a proxy to that address instead, which adds a round trip of Delay.

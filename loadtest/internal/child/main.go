@@ -67,6 +67,9 @@ func startDaemon(c Config) (addr string, stop func(), err error) {
 	config := server.Config{
 		Listen: []string{c.Listen}, MemoryBytes: c.MemoryBytes, Loops: c.Loops, BufferTimeout: c.BufferTimeout,
 	}
+	if c.ForProducers != "" {
+		config.Listen = append(config.Listen, c.ForProducers)
+	}
 	if c.Certificate != nil {
 		certificate, err := tls.X509KeyPair(c.Certificate, c.Certificate)
 		if err != nil {

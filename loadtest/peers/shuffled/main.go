@@ -1,6 +1,6 @@
 // Command shuffled measures one keyed shuffle through a daemon that it starts on
 // 127.0.0.1, and prints the result in the load tool's JSON. It uses the public client, and
-// leaves every setting of client and daemon at its default.
+// leaves every setting of client and daemon at its default, but for ReadOnly.
 package main
 
 import (
