@@ -92,3 +92,22 @@ func TestTheImageHasAuthoritiesWhereGoLooksForThem(t *testing.T) {
 		t.Error("the last stage has no bundle")
 	}
 }
+
+func TestProducersReachTheirDaemonThroughAVolumeThatBothMount(t *testing.T) {
+	for file, parts := range map[string][4]string{
+		"compose.yaml":              {"services.daemon", "services.producer", "command", "volumes"},
+		"kubernetes/producers.yaml": {"spec.template.spec.initContainers.0", "spec.template.spec.containers.0", "args", "volumeMounts"},
+	} {
+		field := func(container, name string) string { return fmt.Sprint(at(t, read(t, file), container+"."+name)) }
+		daemon, producer, args, mounts := parts[0], parts[1], parts[2], parts[3]
+		socket := regexp.MustCompile(`--addr=unix:(\S+)`).FindStringSubmatch(field(producer, args))
+		if socket == nil || !strings.Contains(field(daemon, args), "--listen=unix:"+socket[1]) {
+			t.Fatalf("%s: the daemon has %s, and the producer %s", file, field(daemon, args), field(producer, args))
+		}
+		for _, container := range []string{daemon, producer} {
+			if !strings.Contains(field(container, mounts), filepath.Dir(socket[1])) {
+				t.Errorf("%s: %s mounts only %s", file, container, field(container, mounts))
+			}
+		}
+	}
+}

@@ -30,7 +30,7 @@ spec:
         - name: shuffled
           image: shuffled
           restartPolicy: Always # a native sidecar: it starts first and stops last
-          args: [serve, "--listen=:7337", "--admin=:7338"]
+          args: [serve, "--listen=:7337", "--listen=unix:/run/socket/shuffled.sock", "--admin=:7338"]
           env:
             - { name: SHUFFLED_TOKEN_FILE, value: /run/shuffled/token }
           ports:
@@ -58,10 +58,11 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: token, mountPath: /run/shuffled, readOnly: true }
+            - { name: socket, mountPath: /run/socket }
       containers:
-        - name: producer # your program goes here, and connects to 127.0.0.1:7337
+        - name: producer # your program goes here, and shares memory with its sidecar through the socket
           image: shuffled
-          args: [send, --exchange=clicks, --producers=2, --consumers=3, "--key=field:1", /input/input.txt]
+          args: [send, "--addr=unix:/run/socket/shuffled.sock", --exchange=clicks, --producers=2, --consumers=3, "--key=field:1", /input/input.txt]
           env:
             - { name: SHUFFLED_TOKEN_FILE, value: /run/shuffled/token }
             - name: SHUFFLED_RUN # launch.sh sets it
@@ -79,9 +80,12 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: token, mountPath: /run/shuffled, readOnly: true }
+            - { name: socket, mountPath: /run/socket }
             - { name: input, mountPath: /input, readOnly: true }
       volumes:
         - name: token
           secret: { secretName: shuffled-token, defaultMode: 0440 }
+        - name: socket
+          emptyDir: {}
         - name: input
           configMap: { name: shuffled-input }
