@@ -1,0 +1,282 @@
+package share_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/exchange/budget"
+	"github.com/shuffled-dev/shuffled/internal/exchange/share"
+	"github.com/shuffled-dev/shuffled/internal/testkit/check"
+	"github.com/shuffled-dev/shuffled/internal/transport"
+	"github.com/shuffled-dev/shuffled/internal/wire"
+	"github.com/shuffled-dev/shuffled/memseg"
+	"github.com/shuffled-dev/shuffled/subpartition"
+)
+
+// pattern is every log's contents, over and over. Its length is prime, so no ring divides it.
+var pattern = func() []byte {
+	b := make([]byte, 1_000_003)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
+	return append(b, b...)
+}()
+
+func contents(offset, n int) []byte { return pattern[offset%(len(pattern)/2):][:n] }
+
+type ring struct {
+	bytes           []byte
+	holders         int
+	retired, closed bool
+}
+
+func (r *ring) Retire()     { r.retired = true }
+func (r *ring) InUse() bool { return r.holders > 0 }
+func (r *ring) Close()      { r.closed = true }
+func (r *ring) Bytes() []byte {
+	if r.retired {
+		panic("a retired ring is used")
+	}
+	return r.bytes
+}
+
+type view struct {
+	ring      *ring
+	id        uint64
+	offset, n int
+}
+
+func (v view) intact() bool {
+	want := contents(v.offset, v.n)
+	tail := v.ring.bytes[v.offset%len(v.ring.bytes):]
+	n := min(v.n, len(tail))
+	return bytes.Equal(tail[:n], want[:n]) && bytes.Equal(v.ring.bytes[:v.n-n], want[n:])
+}
+
+// consumer is one connection, as the client and the transport see it.
+type consumer struct {
+	*share.Reader
+	w      *world
+	passed []*ring
+	rings  map[uint64]*ring
+	views  []view
+}
+
+func (*consumer) Outbox() []byte { return nil }
+
+func (c *consumer) NewRing(size int) (transport.Ring, error) {
+	if c.w.refuses() {
+		return nil, errors.New("refused")
+	}
+	r := &ring{bytes: make([]byte, size)}
+	c.w.rings = append(c.w.rings, r)
+	return r, nil
+}
+
+func (c *consumer) Pass(r transport.Ring) error {
+	if c.w.refuses() {
+		return errors.New("refused")
+	}
+	c.passed = append(c.passed, r.(*ring))
+	return nil
+}
+
+func (c *consumer) receive(t frame.Type, n ...uint64) {
+	switch {
+	case t == wire.TypeRingData:
+		c.views = append(c.views, view{c.rings[n[0]], n[0], int(n[1]), int(n[2])})
+		c.rings[n[0]].holders++
+		c.w.shared += int(n[2])
+	case n[1] == 0:
+		c.rings[n[0]].holders--
+		delete(c.rings, n[0])
+	default:
+		c.rings[n[0]], c.passed = c.passed[0], c.passed[1:]
+		c.rings[n[0]].holders++
+		check.Equal(c.w.t, len(c.rings[n[0]].bytes), int(n[1]))
+	}
+}
+
+// letGo checks the oldest view, and is done with it.
+func (c *consumer) letGo() {
+	v := c.views[0]
+	if !v.intact() {
+		c.w.t.Fatalf("%d bytes at %d of ring %d were overwritten", v.n, v.offset, v.id)
+	}
+	c.views, v.ring.holders = c.views[1:], v.ring.holders-1
+	check.Equal(c.w.t, c.Done(frame.AppendNumbers(nil, 0, v.id, uint64(v.offset+v.n))[frame.HeaderBytes:]), nil)
+}
+
+func (c *consumer) cut() {
+	c.Close()
+	for _, r := range c.rings {
+		r.holders--
+	}
+}
+
+type world struct {
+	t         *testing.T
+	random    *rand.Rand
+	now       time.Time
+	pool      *memseg.Pool
+	lender    *share.Lender
+	partition *subpartition.Partition
+	present   []*consumer
+	fenced    []*consumer
+	rings     []*ring
+	faulty    bool
+
+	sent, shared int
+}
+
+const maxLogBytes = 1 << 20
+
+func newWorld(t *testing.T, seed uint64, broadcast bool) *world {
+	pool, err := memseg.NewPool(24 << 20)
+	check.Equal(t, err, nil)
+	t.Cleanup(func() { _ = pool.Close() })
+	local := pool.NewLocal()
+	local.Require(2*(maxLogBytes+2*memseg.SegmentBytes), 0)
+	w := &world{
+		t: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), pool: pool,
+		lender:    share.NewLender(budget.NewSharedLoans(pool, new(budget.Demand))),
+		partition: subpartition.New(subpartition.Config{Channels: 2, Broadcast: broadcast}, local),
+	}
+	w.present = []*consumer{w.connect(), w.connect()}
+	return w
+}
+
+func (w *world) refuses() bool { return w.faulty && w.random.IntN(10) == 0 }
+
+func (w *world) connect() *consumer {
+	c := &consumer{w: w, rings: map[uint64]*ring{}}
+	c.Reader = w.lender.NewReader(c, c.receive)
+	return c
+}
+
+func (w *world) produce(channel, n int) {
+	log, _ := w.partition.Views[channel].Cursor()
+	if log.Size()+n <= maxLogBytes {
+		log.Append(contents(log.End(), n))
+	}
+}
+
+func (w *world) send(channel, most int) {
+	v := &w.partition.Views[channel]
+	n := min(most, v.Backlog())
+	if _, from := v.Cursor(); !bytes.Equal(bytes.Join(v.Next(nil, n), nil), contents(from, n)) {
+		w.t.Fatalf("the log is altered at %d", from)
+	}
+	if n > 0 {
+		w.present[channel].Send(w.now, v, n)
+		v.Sent(n)
+		w.sent += n
+	}
+}
+
+func (w *world) confirm(channel int) {
+	v := &w.partition.Views[channel]
+	v.Confirm(v.Unconfirmed() - v.Backlog())
+}
+
+func (w *world) tick(wanted bool) {
+	w.now = w.now.Add(250 * time.Millisecond)
+	w.lender.Tick(w.now, wanted)
+}
+
+func (w *world) step() {
+	channel, size := w.random.IntN(2), 1+w.random.IntN(1<<w.random.IntN(18))
+	switch c, roll := w.present[channel], w.random.IntN(100); {
+	case roll < 25:
+		w.produce(channel, size)
+	case roll < 50:
+		w.send(channel, 2*size)
+	case roll < 65:
+		w.confirm(channel)
+	case roll < 90 && len(c.views) > 0:
+		c.letGo()
+	case roll == 90:
+		c.cut()
+		w.partition.Views[channel].Rewind()
+		w.present[channel], w.fenced = w.connect(), append(w.fenced, c)
+	case roll == 91: // the channels change hands
+		w.present[0], w.present[1] = w.present[1], w.present[0]
+		w.partition.Views[0].Rewind()
+		w.partition.Views[1].Rewind()
+	case roll == 92 && len(w.fenced) > 0:
+		w.releaseFenced()
+	case roll > 96:
+		w.tick(w.random.IntN(10) == 0)
+	}
+}
+
+func (w *world) releaseFenced() {
+	for _, c := range w.fenced {
+		for len(c.views) > 0 {
+			c.letGo()
+		}
+	}
+	w.fenced = nil
+}
+
+// open returns the sizes of the rings that are not closed, and checks that they are charged.
+func (w *world) open() (sizes []int) {
+	total := 0
+	for _, r := range w.rings {
+		if r.closed && r.InUse() {
+			w.t.Fatal("a ring was repaid while it is held")
+		} else if !r.closed {
+			sizes, total = append(sizes, len(r.bytes)), total+len(r.bytes)
+		}
+	}
+	check.Equal(w.t, w.pool.Stats().Shared, total)
+	return sizes
+}
+
+func TestViewsStayIntactAndRingsAreChargedWhateverHappens(t *testing.T) {
+	for seed := range uint64(40) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			w := newWorld(t, seed, seed%2 == 0)
+			w.faulty = true
+			for range 2000 {
+				w.step()
+				w.open()
+			}
+			for _, c := range w.present {
+				c.cut()
+			}
+			w.fenced = append(w.fenced, w.present...)
+			w.releaseFenced()
+			w.tick(false)
+			if len(w.open()) > 0 || w.shared < w.sent/5 {
+				t.Errorf("rings of %v bytes are left, and %d of %d bytes were shared", w.open(), w.shared, w.sent)
+			}
+		})
+	}
+}
+
+func TestARingFollowsWhatItsLogNeeds(t *testing.T) {
+	w := newWorld(t, 0, false)
+	flow := func(backlog, ticks int) []int {
+		for range 4 * ticks {
+			w.produce(0, backlog)
+			w.send(0, backlog)
+			w.confirm(0)
+			w.present[0].letGo()
+			w.now = w.now.Add(250 * time.Millisecond / 4)
+			w.lender.Tick(w.now, false)
+		}
+		return w.open()
+	}
+	check.Prints(t, flow(20<<10, 20), "[131072]")
+	check.Prints(t, flow(600<<10, 20), "[2097152]")
+	check.Prints(t, flow(20<<10, 20), "[131072]")
+	check.Equal(t, w.shared, w.sent)
+	for range 20 {
+		w.tick(false)
+	}
+	check.Prints(t, w.open(), "[]")
+}
