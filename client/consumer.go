@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
-	"github.com/shuffled-dev/shuffled/internal/batching"
-	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/session"
 	"github.com/shuffled-dev/shuffled/internal/session/consume"
 	"github.com/shuffled-dev/shuffled/internal/transport/shm"
@@ -32,6 +30,25 @@ type ConsumerConfig struct {
 	// progress, or displace one that is connected.
 	Fresh bool
 
+	// Checkpoint is a token from [Consumer.Checkpoint], or nil. The consumer is then not given the
+	// records that it covers. It needs ManualConfirm. A member restores with [Event.Restore] instead.
+	Checkpoint []byte
+
+	// Group makes this consumer a member of the exchange's group, in place of taking an Index. The
+	// exchange's consumers are then partitions, which its members share. OnEvent hears of each that
+	// comes or goes.
+	Group bool
+	// Coordinator is the address of the daemon that shares the partitions out. All members must name
+	// the same one. It is needed only with several daemons, and need not be among Addrs.
+	Coordinator string
+	// MemberTimeout is how long this member may be away, or its process frozen, before it loses its
+	// partitions. A handler that is merely slow never does. Timeout is at most half of it. The
+	// default is 3 seconds.
+	MemberTimeout time.Duration
+	// MaxStateBytes bounds the state that this member gives or takes with one partition. The
+	// default is 16 MiB, and the most is 1 GiB.
+	MaxStateBytes int
+
 	// ReadOnly promises that the application changes no record, and touches none after it has
 	// asked for more or called Close. Over shared memory, records are then views of the daemon's
 	// own memory, which saves a copy. Breaking the promise can crash the program.
@@ -41,18 +58,21 @@ type ConsumerConfig struct {
 	// more confirms what was handed out before.
 	ManualConfirm bool
 	// OnEvent, if set, is called from within Next, NextBatch and Records, between the
-	// records that came before the event and those after. It may call Confirm. If it
-	// returns an error, the consumer fails with it.
+	// records that came before the event and those after, and for a member also from Leave
+	// and Close. It may call Confirm, Checkpoint and Forfeit. If it returns an error, the
+	// consumer fails with it.
 	OnEvent func(Event) error
 
 	Options
 }
 
-// Consumer reads one channel of an exchange. It must be closed. It belongs to one
+// Consumer reads one channel of an exchange or, as a member of its group, any number of
+// partitions. It must be closed. It belongs to one
 // goroutine at a time, except for WaitingFor; to interrupt a read, end its context.
 type Consumer struct {
 	batch   []session.Record
 	onEvent func(Event) error
+	member  bool
 
 	m     monitor
 	core  *consume.Consumer
@@ -70,17 +90,18 @@ func NewConsumer(c ConsumerConfig) (*Consumer, error) {
 	if hello.Consumer, hello.Manual, hello.Fresh = true, c.ManualConfirm, c.Fresh; c.Fresh {
 		hello.Required = wire.FeatureRuns
 	}
-	if err := rules.CheckHello(hello); err != nil {
-		return nil, err
-	}
 	names, err := checkAddrs(c.Addrs)
 	if err != nil {
 		return nil, err
 	}
-	consumer := &Consumer{onEvent: c.OnEvent, rings: shm.Rings{Views: c.ReadOnly}}
+	consumer := &Consumer{onEvent: c.OnEvent, member: c.Group, rings: shm.Rings{Views: c.ReadOnly}}
 	m := &consumer.m
 	m.init()
-	core := consume.New(now, hello, cmp.Or(c.BufferBytes, batching.DefaultBufferBytes), m.driver())
+	core, names, err := c.newSession(now, &hello, names, m.driver())
+	if err != nil {
+		m.stop()
+		return nil, err
+	}
 	consumer.core = core
 	discover(m, core, &consumer.rings, names, c.Options, hello.Timeout)
 	m.workers.Go(func() {
@@ -90,9 +111,10 @@ func NewConsumer(c ConsumerConfig) (*Consumer, error) {
 }
 
 // Next returns the next record, waiting for one for as long as ctx allows. When every
-// producer has closed and all is read, it returns io.EOF. After ErrConfirmNeeded or
+// producer has closed and all is read, of every partition if there is a group, it returns io.EOF. After ErrConfirmNeeded or
 // ctx's error the consumer can go on; any other error is final. A call whose ctx has
-// already ended does nothing, and so confirms nothing.
+// already ended does nothing, and so confirms nothing, except for a member: there it
+// counts as asking for more, so that a Close that follows repeats nothing.
 func (c *Consumer) Next(ctx context.Context) (Record, error) {
 	r, err := c.next(ctx) // this much is inlined, so the record is copied once, to where it is wanted
 	return *r, err
@@ -103,7 +125,7 @@ var noRecord Record
 
 func (c *Consumer) next(ctx context.Context) (*Record, error) {
 	if err := ctx.Err(); err != nil {
-		return &noRecord, err
+		return &noRecord, c.interrupted(err)
 	}
 	for {
 		if r := c.core.TakeOne(); r != nil {
@@ -150,7 +172,7 @@ func (c *Consumer) TryNextBatch() ([]Record, error) {
 
 func (c *Consumer) nextBatch(ctx context.Context, wait bool) ([]Record, error) {
 	if err := ctx.Err(); err != nil {
-		return nil, err
+		return nil, c.interrupted(err)
 	}
 	if !c.core.AtHand() {
 		if err := c.nextFragment(ctx, wait); err != nil {
@@ -195,15 +217,29 @@ func (c *Consumer) nextFragment(ctx context.Context, wait bool) error {
 		if err != nil || c.core.AtHand() {
 			return err
 		}
-		if c.onEvent != nil {
-			if err := c.onEvent(publicEvent(event)); err != nil {
-				if errors.Is(err, io.EOF) || errors.Is(err, ErrConfirmNeeded) { // must not pass for the consumer's own
-					err = errors.New("OnEvent: " + err.Error())
-				}
-				return c.fail(err)
-			}
+		if err := c.handle(event); err != nil {
+			return err
 		}
 	}
+}
+
+// handle passes an event to the application. An error has failed the consumer.
+func (c *Consumer) handle(event consume.Event) error {
+	if c.onEvent == nil {
+		return nil
+	}
+	e := c.publicEvent(event)
+	err := c.onEvent(e)
+	if e.handover != nil {
+		err = cmp.Or(err, e.handover.err)
+	}
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, ErrConfirmNeeded) { // must not pass for the consumer's own
+		err = errors.New("OnEvent: " + err.Error())
+	}
+	return c.fail(err)
 }
 
 func (c *Consumer) advance(ctx context.Context, wait bool) (consume.Event, error) {
@@ -251,7 +287,11 @@ func (c *Consumer) Schema(ctx context.Context) (string, error) {
 // so it is safe to defer: a replacement gets what may not have been handled. It waits
 // for earlier confirmations to get out, normally for one round trip. At the end of
 // input with its daemon away, that can be as long as Grace.
-func (c *Consumer) Close() {
+//
+// A member first hands its partitions over, as [Consumer.Leave] does, for at most Grace.
+func (c *Consumer) Close() { _ = c.Leave(context.Background()) } // OnEvent has heard of any state that was not taken
+
+func (c *Consumer) disconnect() {
 	c.m.mu.Lock()
 	for c.core.Close(time.Now()); !c.core.Gone(); c.core.Close(time.Now()) {
 		_ = c.m.wait(context.Background()) // the session bounds this, by Grace

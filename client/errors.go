@@ -2,6 +2,7 @@ package client
 
 import (
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/checkpoint"
 	"github.com/shuffled-dev/shuffled/internal/session"
 	"github.com/shuffled-dev/shuffled/internal/session/consume"
 )
@@ -10,10 +11,12 @@ import (
 var (
 	// ErrInvalid is a setting, an index, a key or a barrier id that makes no sense.
 	ErrInvalid error = frame.CodeInvalid
-	// ErrTooLarge is a record over the exchange's limit. The producer can go on.
+	// ErrTooLarge is a record over the exchange's limit. The producer can go on. It is also
+	// a partition's state over MaxStateBytes.
 	ErrTooLarge error = frame.CodeTooLarge
 	// ErrConflict is two declarations that differ, two producers on one index, or a Fresh
-	// consumer that would inherit or displace.
+	// consumer that would inherit or displace. It is also fixed consumers mixed with members, and
+	// members that name different coordinators.
 	ErrConflict error = frame.CodeConflict
 	// ErrNoMemory means that the daemon's budget cannot admit the exchange or client.
 	ErrNoMemory error = frame.CodeNoMemory
@@ -39,6 +42,11 @@ var (
 	ErrUnavailable = session.ErrUnavailable
 	// ErrClosed is the result of using a client after Close or Abort.
 	ErrClosed = session.ErrClosed
+	// ErrBadCheckpoint is a token that is damaged, is from another partition or run, or is older
+	// than what has been confirmed.
+	ErrBadCheckpoint = checkpoint.ErrBad
+	// ErrStateNotTaken means that a member has left, and no other is known to have some of its state.
+	ErrStateNotTaken = consume.ErrStateNotTaken
 	// ErrConfirmNeeded is no failure. With ManualConfirm, it says that there is nothing
 	// more to read and that a producer is waiting, maybe for [Consumer.Confirm].
 	ErrConfirmNeeded = consume.ErrConfirmNeeded

@@ -15,6 +15,9 @@ type Record struct {
 	// Redelivered says that an earlier consumer of this index may have seen the record.
 	// SendBatch ignores it.
 	Redelivered bool
+	// Partition is the one that the record belongs to, for a member of a group. Otherwise it
+	// is 0. SendBatch ignores it.
+	Partition int
 }
 
 // inner views records as the session's. The conversion compiles only while the two types

@@ -52,7 +52,7 @@ func Start(c Config) (*Server, error) {
 		return nil, fmt.Errorf("--memory %s: %w", size(c.MemoryBytes), err)
 	}
 	s := &Server{config: c, seed: maphash.MakeSeed(), shared: &exchange.Shared{
-		ID: max(1, rand.Uint64()), Pool: pool, MaxExchanges: c.MaxExchanges, SampleKeys: c.SampleKeys, Log: c.Logger,
+		ID: max(1, rand.Uint64()), StartedAt: time.Now(), Pool: pool, MaxExchanges: c.MaxExchanges, SampleKeys: c.SampleKeys, Log: c.Logger,
 		BuffersPerChannel: c.BuffersPerChannel, FloatingBuffers: c.FloatingBuffers, BufferTimeout: c.BufferTimeout,
 	}}
 	if c.TLS != nil {

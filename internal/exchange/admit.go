@@ -49,7 +49,7 @@ func (h *Hub) admit(now time.Time, key history.Key, l *Link, hello wire.Hello, l
 	if word := h.lastWords.Find(hello.Position.Incarnation); word != nil {
 		return word
 	}
-	c := client{id: hello.Position, label: hello.Label, born: now.Add(-hello.Age), runs: hello.Features&wire.FeatureRuns != 0, awaySince: now}
+	c := client{id: hello.Position, label: hello.Label, born: now.Add(-hello.Age), runs: hello.Features&wire.FeatureRuns != 0, awaySince: now, heardAt: now}
 	if err := h.screen(now, key, &c, hello); err != nil {
 		return err
 	}
@@ -62,9 +62,14 @@ func (h *Hub) admit(now time.Time, key history.Key, l *Link, hello wire.Hello, l
 		}
 	}
 	r.changed() // if it is new and refuses the client, it must go again
+	if hello.Resume && !r.knows(hello) && !hello.Consumer {
+		r.notePast()
+	}
 	switch {
 	case r.usesEvents && l.features&frame.FeatureEvents == 0:
 		return r.eventsRefusal()
+	case hello.Member():
+		return r.admitMember(now, l, c, hello, layerBytes)
 	case hello.Consumer:
 		return r.admitConsumer(now, l, c, hello, layerBytes)
 	}
@@ -97,8 +102,11 @@ func (r *run) knows(hello wire.Hello) bool {
 	if !hello.Consumer {
 		return r.byIncarnation[hello.Position.Incarnation] != nil
 	}
+	if hello.Member() {
+		return r.member(hello.Position.Incarnation) != nil
+	}
 	c, _ := r.channelAt(hello.Position.Index)
-	return c != nil && c.holder != nil && c.holder.id.Incarnation == hello.Position.Incarnation
+	return c != nil && c.holder != nil && !c.holder.inGroup() && c.holder.id.Incarnation == hello.Position.Incarnation
 }
 
 // layers is the memory for the TLS and compression of one producer's or channel's

@@ -11,6 +11,9 @@ import (
 )
 
 func (r *run) admitConsumer(now time.Time, l *Link, c client, hello wire.Hello, layerBytes int) *frame.Error {
+	if len(r.members) > 0 {
+		return r.mixed(r.members[0])
+	}
 	if r.declared() {
 		if err := rules.CheckConsumer(r.key.Name, r.declaration, c.id.Index); err != nil {
 			return err
@@ -49,6 +52,8 @@ func (r *run) admitConsumer(now time.Time, l *Link, c client, hello wire.Hello, 
 func (ch *channel) checkNewHolder(now time.Time, c *client, hello wire.Hello) *frame.Error {
 	r, holder := ch.run, ch.holder
 	switch {
+	case ch.left && holder == nil: // a group has read it
+		return r.checkFinishedGroup()
 	case ch.left && r.key.ID != "":
 		return frame.Errorf(frame.CodeAlreadyFinished, "%s of %s has read all its input: to run the job again, give it a new run id (--run)", holder, r)
 	case ch.left: // or it would report success with no records
@@ -87,10 +92,10 @@ func (ch *channel) handOver(now time.Time, m *member) {
 		if old.id.Started <= m.id.Started { // otherwise it wins if it returns
 			old.dismiss(now, frame.Errorf(frame.CodeFenced, "%q has taken this consumer's place at index %d of %s", m.label, ch.index, ch.run))
 		}
-		ch.replaced = true
-		for _, p := range ch.run.producers {
-			p.inherit(ch)
-		}
 	}
-	ch.holder, ch.candidate = m, candidate{}
+	if ch.holder != nil || ch.owner != nil {
+		ch.replaced = true
+		ch.inherit()
+	}
+	ch.holder, ch.candidate, ch.inheritedMark, ch.clean = m, candidate{}, ch.mark, false
 }

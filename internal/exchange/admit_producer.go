@@ -44,6 +44,11 @@ func (r *run) checkProducer(now time.Time, p *producer, c *client, hello wire.He
 			return r.screenConflict(now, c, hello, by.born, err)
 		}
 	}
+	if !r.declared() && r.brought.Consumers > 0 {
+		if err := rules.Conflict(r.key.Name, r.brought, "the group's other daemons", hello.Declaration, name); err != nil {
+			return err
+		}
+	}
 	switch {
 	case p != nil && (p.dismissed || p.id.Index != c.id.Index || c.id.Next > p.retention.Received()):
 		return frame.Errorf(frame.CodeInvalid, "%s cannot resume here: it has left, or has sent batches through another daemon", name)
@@ -67,6 +72,7 @@ func (r *run) claimAllowance(now time.Time, p *producer, hello wire.Hello, layer
 	} else if rules.Completes(d, r.declaration) {
 		shape.Declaration = d
 	}
+	shape.GroupBytes = r.groupBytes(shape.Declaration)
 	if p == nil {
 		p = r.kind.holder(hello.Position.Index)
 	}
@@ -90,6 +96,9 @@ func (r *run) addProducer(now time.Time, c client, hello wire.Hello, a *allowanc
 	r.kind.join(now, p, hello)
 	r.producers, r.byIncarnation[c.id.Incarnation] = append(r.producers, p), p
 
+	for _, m := range r.members {
+		m.name(p.id)
+	}
 	shape := r.claim.Shape()
 	for _, ch := range p.outputs() {
 		ch.ends.Set(c.id.Index, false)

@@ -30,6 +30,8 @@ func (r *run) audit(claimed int) error {
 		return fmt.Errorf("it has ended and was not freed")
 	case shape.Channels != len(r.channels) || shape.Reports != reports:
 		return fmt.Errorf("it has %d channels and %d reports, and claims for %+v", len(r.channels), reports, shape)
+	case shape.Members != len(r.members) || shape.GroupBytes != r.groupBytes(r.shared()):
+		return fmt.Errorf("it has %d members and needs %d bytes to coordinate them, and claims for %+v", len(r.members), r.groupBytes(r.shared()), shape)
 	case !r.declared():
 		return nil
 	}

@@ -39,7 +39,7 @@ func (p *producer) receiveBatch(now time.Time, b frame.Batch, current func() boo
 		p.link.markDirty() // half of a large batch's credit is free again
 		r.offerReserve()
 	}
-	if r.hold.Extend(now, len(b.Body), len(p.outputs()), r.hub.BufferTimeout) {
+	if r.hold.Extend(now, len(b.Body), r.readers(len(p.outputs())), r.hub.BufferTimeout) {
 		r.hub.holding = append(r.hub.holding, r)
 	}
 	if b.Kind != frame.KindRecords {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange/progress"
+	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/selector"
 	"github.com/shuffled-dev/shuffled/subpartition"
 )
@@ -12,12 +13,19 @@ import (
 // channel is one consumer index of a run: its log, and the Ends that it has had. It
 // outlives the members that hold it.
 type channel struct {
-	holder *member            // nil until the first one comes
+	holder *member            // nil until the first one comes, and while a group has none for it
 	view   *subpartition.View // nil until the run is declared
 
 	fragments         int       // in its log
 	routed, confirmed uint64    // records
 	progressAt        time.Time // when it last confirmed, or last had nothing to confirm
+	queued            bool      // it is waiting for its turn with the holder
+	owed              owed
+
+	// A mark counts confirmed records as the holders do, for their checkpoints.
+	mark, inheritedMark uint64 // the highest, and the highest before the present holder came
+	ownership
+	vacantSince time.Time // when a member of a group last let go of it
 
 	run       *run
 	index     int
@@ -45,7 +53,47 @@ func (c *channel) added(now time.Time, records int) {
 	}
 	c.fragments++
 	c.routed += uint64(records)
+	c.offer()
 	c.link().markDirty()
+}
+
+// attach tells a holder that is connected all that the daemon knows of the channel.
+func (c *channel) attach(now time.Time) {
+	c.progressAt = now
+	for _, report := range c.ends.Reports() {
+		c.holder.introduce(c, frame.Producer{Position: report})
+	}
+	for _, p := range c.run.producers {
+		if p.receipts.Cursor(c.index) != nil {
+			p.introduce(c, false)
+		}
+	}
+	if c.fragments > 0 {
+		c.offer()
+	}
+}
+
+// rewind makes all that is unconfirmed backlog again, for the next connection or holder.
+func (c *channel) rewind(now time.Time) {
+	if c.withdraw(); c.view != nil {
+		c.view.Rewind()
+		c.advance(now) // past what was confirmed before it was sent
+	}
+}
+
+func (c *channel) setPresent(present bool) {
+	c.run.present.Put(c.index, present)
+	for _, p := range c.run.producers {
+		p.told.consumersChanged = true
+		p.link.markDirty()
+	}
+}
+
+// inherit notes that an earlier holder may have seen whatever is unconfirmed.
+func (c *channel) inherit() {
+	for _, p := range c.run.producers {
+		p.inherit(c)
+	}
 }
 
 // fragmentAt returns the header that lies so far after the log's head.
@@ -56,7 +104,7 @@ func (c *channel) fragmentAt(offset int) frame.Run {
 }
 
 // nextFrame returns the size of the next Data frame: as many whole fragments as fit the
-// limit, and at least one.
+// limit, and at least one if there is any.
 func (c *channel) nextFrame(limit int) int {
 	backlog := c.view.Backlog()
 	if backlog <= limit {
@@ -75,12 +123,14 @@ func (c *channel) nextFrame(limit int) int {
 	}
 }
 
-// confirm takes in how far the consumer has got with one producer.
-func (c *channel) confirm(now time.Time, position frame.Position) error {
+// confirm takes in how far a member has got with one producer.
+func (c *channel) confirm(now time.Time, by *member, confirm wire.Confirm) error {
+	position := confirm.Position
+	c.mark, by.requestedAt = max(c.mark, confirm.Mark), time.Time{}
 	p := c.run.byIncarnation[position.Incarnation]
 	switch {
 	case p == nil:
-		c.addReport(now, position)
+		c.addReport(now, by, position)
 	case p.receipts.Cursor(c.index) == nil || position.Next > p.mayHaveReached():
 		return frame.Errorf(frame.CodeMalformed, "the consumer confirmed %d batches of %s, which has not sent it that many", position.Next, p)
 	default:
@@ -91,7 +141,7 @@ func (c *channel) confirm(now time.Time, position frame.Position) error {
 }
 
 // addReport keeps the End of a producer that is not this daemon's.
-func (c *channel) addReport(now time.Time, position frame.Position) {
+func (c *channel) addReport(now time.Time, by *member, position frame.Position) {
 	r := c.run
 	if !position.Ended || position.Index >= selector.MaxKeyGroups || !r.kind.hasEnd() {
 		return
@@ -107,7 +157,7 @@ func (c *channel) addReport(now time.Time, position frame.Position) {
 		}
 	}
 	if c.ends.ReportCount() == 0 {
-		c.reportedSince = c.holder.born
+		c.reportedSince = by.born
 	}
 	c.ends.AddReport(position)
 	if c.ends.Complete() { // it may have been the last channel to finish
@@ -124,7 +174,7 @@ func (c *channel) lingering() bool { return !c.left && c.ends.Unacknowledged() }
 // already half written or has been announced.
 func (c *channel) advance(now time.Time) {
 	var p *producer
-	promised := c.link() != nil && c.holder.promised()
+	promised := c.owed != owedNothing
 	for c.fragments > 0 {
 		f := c.fragmentAt(0)
 		if p == nil || p.id.Incarnation != f.Incarnation {

@@ -3,7 +3,7 @@
 //
 // A [Hub] holds the runs of one event loop. A run has a channel for each consumer index,
 // and the producers that use this daemon. Members, which are the consumers' processes,
-// hold the channels. Hubs share only a [Shared].
+// hold the channels: one each, or as many as a group's coordinator gives them. Hubs share only a [Shared].
 //
 // Handling an event may end a run, but never frees anything that the caller could still be
 // using. That is done between events, in [Hub.settle].
@@ -22,12 +22,14 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/exchange/route"
 	"github.com/shuffled-dev/shuffled/internal/exchange/share"
 	"github.com/shuffled-dev/shuffled/internal/rules"
+	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/memseg"
 )
 
 // Shared is what the hubs of one daemon have in common.
 type Shared struct {
 	ID                uint64 // random, and new each time that the daemon starts
+	StartedAt         time.Time
 	Pool              *memseg.Pool
 	MaxExchanges      int
 	LayerBytes        int // claimed ahead for every client, where the daemon requires TLS
@@ -56,11 +58,13 @@ type Hub struct {
 	troubles  troubles
 	totals    Totals
 
-	changed []*run  // may have something to free
-	dirty   []*Link // may have something to write
-	holding []*run  // are holding frames back
-	iovecs  [][]byte
-	router  route.Router
+	changed  []*run  // may have something to free
+	dirty    []*Link // may have something to write
+	holding  []*run  // are holding frames back
+	iovecs   [][]byte
+	router   route.Router
+	layout   wire.Layout
+	confirms wire.Confirms
 
 	loans      *budget.SharedLoans
 	rings      *share.Lender
@@ -105,7 +109,7 @@ func (h *Hub) settle(now time.Time) {
 		r := h.changed[len(h.changed)-1]
 		h.changed = h.changed[:len(h.changed)-1]
 		if !r.ended() {
-			r.tidy()
+			r.tidy(now)
 		}
 		if r.isChanged = r.ended(); r.ended() {
 			h.free(now, r)
@@ -156,8 +160,8 @@ func (h *Hub) releaseHolds(now time.Time) (next time.Duration) {
 			}
 			return false
 		}
-		for _, c := range r.channels {
-			c.link().markDirty()
+		for m := range r.consumers {
+			m.link.markDirty()
 		}
 		return true
 	})

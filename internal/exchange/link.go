@@ -9,9 +9,9 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/batching"
 	"github.com/shuffled-dev/shuffled/internal/exchange/budget"
 	"github.com/shuffled-dev/shuffled/internal/exchange/share"
+	"github.com/shuffled-dev/shuffled/internal/group"
 	"github.com/shuffled-dev/shuffled/internal/transport"
 	"github.com/shuffled-dev/shuffled/internal/wire"
-	"github.com/shuffled-dev/shuffled/subpartition"
 )
 
 // peer is the producer or member at the other end of a link.
@@ -20,9 +20,9 @@ type peer interface {
 	identity() *client
 	// receive handles one frame. An error ends the link.
 	receive(now time.Time, t frame.Type, payload []byte) error
-	// compose queues the frames that the peer's state calls for, and returns how
-	// many bytes of a view to send after them as a Data frame.
-	compose() (*subpartition.View, int)
+	// compose queues the frames that the peer's state calls for, and returns what
+	// to send after them as a Data frame.
+	compose() payload
 	// sent is called when a Data frame has been written completely.
 	sent(now time.Time)
 	// detach is called once, when the link ends while its run goes on.
@@ -53,11 +53,11 @@ type Link struct {
 	carry  carry
 	queued []byte // control frames not yet begun
 
-	// The write in progress is the rest of head, then body bytes of view. Records stay
+	// The write in progress is the rest of head, then body bytes of payload. Records stay
 	// in their segments however short a write is, so a slow link costs no memory.
 	head     []byte
 	headSent int
-	view     *subpartition.View
+	payload  payload
 	body     int
 
 	dirty, blocked bool
@@ -108,14 +108,18 @@ func (l *Link) flush(now time.Time) {
 
 // maxQueuedBytes bounds the control frames that wait for the client to read them.
 func (l *Link) maxQueuedBytes() int {
-	shape := l.run.claim.Shape()
-	return 2*frame.MaxControlBytes + 2*budget.CursorBytes*(shape.Producers+shape.Departed+shape.Reports)
+	shape, channels, orders := l.run.claim.Shape(), 1, 0
+	if m, ok := l.peer.(*member); ok && m.inGroup() {
+		channels, orders = 1+len(m.channels), group.RelayBytes+partitionBytes*l.run.shared().Consumers
+	}
+	return 2*frame.MaxControlBytes + 2*budget.CursorBytes*(channels*(shape.Producers+shape.Departed)+shape.Reports) + orders
 }
 
 // begin starts the next write, if there is anything to say.
 func (l *Link) begin(now time.Time) bool {
 	for again := true; again; again = l.sendShared(now) {
-		l.view, l.body = l.peer.compose()
+		l.payload = l.peer.compose()
+		l.body = l.payload.bytes()
 	}
 	if len(l.queued) == 0 && l.body == 0 {
 		return false
@@ -127,7 +131,7 @@ func (l *Link) begin(now time.Time) bool {
 	if l.body > 0 {
 		h := frame.Header{Type: frame.TypeData, Length: l.body, Checksummed: l.features&frame.FeatureChecksum != 0}
 		if h.Checksummed {
-			l.hub.iovecs = l.view.Next(l.hub.iovecs[:0], l.body)
+			l.hub.iovecs = l.payload.next(l.hub.iovecs[:0], l.body)
 			for _, s := range l.hub.iovecs {
 				h.Checksum = crc32.Update(h.Checksum, crc32.IEEETable, s)
 			}
@@ -142,7 +146,7 @@ func (l *Link) write(now time.Time) {
 	head, body := l.head[l.headSent:], min(l.body, batching.DaemonWriteBytes)
 	iovecs := append(l.hub.iovecs[:0], head)
 	if body > 0 {
-		iovecs = l.view.Next(iovecs, body)
+		iovecs = l.payload.next(iovecs, body)
 	}
 	l.hub.iovecs = iovecs
 	n := l.conn.Writev(iovecs)
@@ -151,7 +155,7 @@ func (l *Link) write(now time.Time) {
 	l.spokeAt, l.blocked = now, n < len(head)+body
 	l.headSent += min(n, len(head))
 	if n -= len(head); n > 0 {
-		l.view.Sent(n)
+		l.payload.sent(n)
 		if l.body -= n; l.body == 0 {
 			l.peer.sent(now)
 		}
@@ -225,7 +229,7 @@ func (l *Link) detach(now time.Time) {
 	l.unshare()
 	r.attached--
 	c := p.identity()
-	c.link, c.awaySince, r.quietSince = nil, now, now
+	c.link, c.awaySince, c.heardAt, r.quietSince = nil, now, l.heardAt, now
 	if !c.runs {
 		r.lifetimes.Add(c.born, l.heardAt)
 	}

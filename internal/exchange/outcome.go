@@ -136,15 +136,15 @@ func (r *run) dismissAll(now time.Time) {
 	for _, p := range r.producers {
 		dismiss(&p.client, r.outcome.wordFor(&p.client), &e.Producers, &producers)
 	}
+	for m := range r.consumers {
+		word := r.outcome.wordFor(&m.client)
+		if r.state == failed && !word.Retry && (!m.inGroup() && m.channels[0].ends.Complete() || r.complete()) {
+			word = errFinished
+		}
+		dismiss(&m.client, word, &e.Consumers, &consumers)
+	}
 	reported := map[uint64]bool{}
 	for _, c := range r.channels {
-		if m := c.holder; m != nil {
-			word := r.outcome.wordFor(&m.client)
-			if r.state == failed && !word.Retry && c.ends.Complete() {
-				word = errFinished
-			}
-			dismiss(&m.client, word, &e.Consumers, &consumers)
-		}
 		if w := &c.candidate.client; w.id.Incarnation != 0 && e.Word != nil && (r.outcome.unattended || !r.outcome.wordFor(w).Retry) {
 			h.lastWords.Add(w.id.Incarnation, e.Word)
 		}

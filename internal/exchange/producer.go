@@ -9,7 +9,6 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/batching"
 	"github.com/shuffled-dev/shuffled/internal/exchange/progress"
 	"github.com/shuffled-dev/shuffled/internal/exchange/route"
-	"github.com/shuffled-dev/shuffled/subpartition"
 )
 
 // allowance is the memory that is claimed for one producer. A replacement takes it over.
@@ -129,7 +128,7 @@ func (p *producer) blocked(now time.Time) {
 	}
 }
 
-func (p *producer) compose() (*subpartition.View, int) {
+func (p *producer) compose() payload {
 	l, t := p.link, &p.told
 	t.freedSince = 0
 	if n := p.run.gate.Grant(&p.allowance.account); n > 0 {
@@ -143,7 +142,7 @@ func (p *producer) compose() (*subpartition.View, int) {
 		t.consumersChanged = false
 		l.queued = frame.Append(l.queued, frame.TypeConsumers, frame.Consumers{Present: p.run.present, Finished: p.receipts.Finished()})
 	}
-	return nil, 0
+	return nil
 }
 
 func (p *producer) sent(time.Time) {}
@@ -167,8 +166,11 @@ func (r *run) offerReserve() {
 
 // introduce tells the channel's consumer about p.
 func (p *producer) introduce(c *channel, gone bool) {
+	if c.holder == nil {
+		return
+	}
 	cursor := p.receipts.Cursor(c.index)
-	send(c.link(), frame.TypeProducer, frame.Producer{
+	c.holder.introduce(c, frame.Producer{
 		Position: cursor.Position, Local: true, Gone: gone, Grace: p.grace, Replayed: p.replayed, Inherited: cursor.Inherited, Label: p.label,
 	})
 }

@@ -30,8 +30,8 @@ func (r *run) recall(now, since time.Time) {
 		return
 	}
 	r.log(r.hub.Log.Info()).Int("producers", len(debtors)).Msg("took back lent memory")
-	for _, c := range r.channels {
-		c.link().close(now, errRecalled) // a frame may be half written or announced
+	for m := range r.consumers {
+		m.link.close(now, errRecalled) // a frame may be half written or announced
 	}
 	drop := map[uint64]bool{}
 	for _, p := range debtors {

@@ -98,14 +98,14 @@ func (l *Link) space(h frame.Header) (b []byte, err error) {
 	p, isProducer := l.peer.(*producer)
 	switch least := frame.Cost(1, h.Length-frame.BatchHeaderBytes, 1); {
 	case h.Type != frame.TypeBatch || !isProducer:
-		if h.Length > maxControlBytes {
-			return nil, controlTooLarge(h.Type, h.Length)
+		if limit := l.maxControlBytes(h.Type); h.Length > limit {
+			return nil, controlTooLarge(h.Type, h.Length, limit)
 		}
 	case least > p.allowance.account.Held():
 		return nil, p.overrun(least)
 	}
 	l.hub.totals.BytesCarried += uint64(frame.HeaderBytes + h.Length)
-	if h.Length <= budget.CarryBytes {
+	if h.Length <= budget.CarryBytes || !isProducer {
 		l.carry.pooled = buffers.Get(h.Length)
 		return l.carry.pooled.B, nil
 	}
@@ -120,8 +120,8 @@ func (l *Link) space(h frame.Header) (b []byte, err error) {
 
 func (l *Link) dispatch(now time.Time, f wire.Frame) error {
 	switch {
-	case f.Type != frame.TypeBatch && len(f.Payload) > maxControlBytes:
-		return controlTooLarge(f.Type, len(f.Payload))
+	case f.Type != frame.TypeBatch && len(f.Payload) > l.maxControlBytes(f.Type):
+		return controlTooLarge(f.Type, len(f.Payload), l.maxControlBytes(f.Type))
 	case f.Type == frame.TypeHeartbeat:
 		l.receiveHeartbeat(now, f.Payload)
 		return nil
@@ -133,8 +133,16 @@ func (l *Link) dispatch(now time.Time, f wire.Frame) error {
 	return l.peer.receive(now, f.Type, f.Payload)
 }
 
-func controlTooLarge(t frame.Type, length int) error {
-	return frame.Errorf(frame.CodeTooLarge, "frame of type %d has %d bytes, limit %d", t, length, maxControlBytes)
+// maxControlBytes is the limit on a frame of that type. A coordinator has claimed room for longer ones.
+func (l *Link) maxControlBytes(t frame.Type) int {
+	if m, ok := l.peer.(*member); ok && m.inGroup() && m.seat.seated && (t == wire.TypeChunk || t == frame.TypeDeclaration) {
+		return frame.MaxControlBytes
+	}
+	return maxControlBytes
+}
+
+func controlTooLarge(t frame.Type, length, limit int) error {
+	return frame.Errorf(frame.CodeTooLarge, "frame of type %d has %d bytes, limit %d", t, length, limit)
 }
 
 func unexpected(t frame.Type, role string) error {

@@ -57,6 +57,7 @@ type run struct {
 	grace      time.Duration // the longest that any client has asked for
 
 	screening
+	grouping
 	notice         noticeCause
 	records, bytes uint64
 }
@@ -69,6 +70,7 @@ type client struct {
 	runs      bool      // it has the runs feature
 	link      *Link     // nil while it is away
 	awaySince time.Time
+	heardAt   time.Time // when its last link last brought anything
 }
 
 func (r *run) String() string { return rules.Title(r.key.Name, r.key.ID) }
@@ -90,8 +92,22 @@ func (r *run) clients(yield func(*client) bool) {
 			return
 		}
 	}
-	for _, c := range r.channels {
-		if c.holder != nil && !yield(&c.holder.client) {
+	for m := range r.consumers {
+		if !yield(&m.client) {
+			return
+		}
+	}
+}
+
+// consumers yields the members of the run's group, or its fixed consumers.
+func (r *run) consumers(yield func(*member) bool) {
+	for _, m := range r.members {
+		if !yield(m) {
+			return
+		}
+	}
+	for i := 0; i < len(r.channels) && len(r.members) == 0; i++ {
+		if m := r.channels[i].holder; m != nil && !yield(m) {
 			return
 		}
 	}
@@ -108,6 +124,9 @@ func (r *run) links(yield func(*Link) bool) {
 
 // channelAt returns the channel with that index or nil, and its place in the list.
 func (r *run) channelAt(index int) (*channel, int) {
+	if r.declared() && index < len(r.channels) && r.channels[index].index == index {
+		return r.channels[index], index
+	}
 	i, ok := slices.BinarySearchFunc(r.channels, index, func(c *channel, index int) int { return cmp.Compare(c.index, index) })
 	if !ok {
 		return nil, i
@@ -149,9 +168,11 @@ func (r *run) declare(now time.Time, d frame.Declaration, by client) {
 		}
 		channels[i], c.view = c, &r.partition.Views[i]
 		c.ends.Expect(r.kind.inputs(r, i))
-		send(c.link(), frame.TypeDeclaration, d)
 	}
 	r.channels = channels
+	if r.tellDeclaration(); r.coordinator != nil {
+		r.coordinator.SetPartitions(now, d.Consumers)
+	}
 	r.hub.totals.Declared++
 	r.log(r.hub.Log.Info()).Stringer("partitioner", r.routing.Partitioner).Int("producers", d.Producers).Int("consumers", d.Consumers).Msg("exchange declared")
 }
@@ -160,8 +181,12 @@ func (r *run) declare(now time.Time, d frame.Declaration, by client) {
 // get it ahead of that producer's records.
 func (r *run) redeclare(d frame.Declaration, by client) {
 	r.declaration, r.declaredBy = d, by
-	for _, c := range r.channels {
-		send(c.link(), frame.TypeDeclaration, d)
+	r.tellDeclaration()
+}
+
+func (r *run) tellDeclaration() {
+	for m := range r.consumers {
+		send(m.link, frame.TypeDeclaration, r.declaration)
 	}
 }
 
@@ -212,12 +237,13 @@ func (r *run) undelivered() (records uint64) {
 
 // tidy frees the producers and channels that have no more use, and ends the run if it is
 // done, or holds nothing worth keeping.
-func (r *run) tidy() {
+func (r *run) tidy(now time.Time) {
+	groupOver := len(r.members) > 0 && r.tidyMembers(now)
 	r.departing = slices.DeleteFunc(r.departing, func(p *producer) bool { return r.kind.depart(p) })
 	if !r.declared() {
 		r.channels = slices.DeleteFunc(r.channels, func(c *channel) bool {
 			// The reports of a consumer that has finished would pass for part of the name's next run.
-			unused := c.link() == nil && (c.left || c.ends.ReportCount() == 0)
+			unused := c.link() == nil && !groupOver && (c.left && !r.coordinating() || c.ends.ReportCount() == 0)
 			if unused {
 				r.rememberFinished(c)
 				r.release(c)
@@ -226,9 +252,10 @@ func (r *run) tidy() {
 		})
 	}
 	switch {
-	case r.complete() && !r.producing() && !slices.ContainsFunc(r.channels, (*channel).lingering):
+	case r.coordinating():
+	case groupOver && !r.declared(), r.complete() && !r.producing() && !slices.ContainsFunc(r.channels, (*channel).lingering):
 		r.finish()
-	case r.attached == 0 && len(r.producers) == 0 && r.claim.Shape().Reports == 0:
+	case r.attached == 0 && len(r.producers)+len(r.members) == 0 && r.claim.Shape().Reports == 0:
 		r.drop(everyone(errRestart))
 	}
 }
@@ -245,6 +272,9 @@ func (r *run) expire(now time.Time) {
 		if !r.ended() && p.link == nil && !p.dismissed && now.Sub(p.awaySince) > p.grace {
 			p.expire(now)
 		}
+	}
+	if !r.ended() {
+		r.expireMembers(now)
 	}
 	if !r.ended() && r.attached == 0 && now.Sub(r.quietSince) > r.grace {
 		r.abandon(now)

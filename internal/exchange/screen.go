@@ -84,7 +84,7 @@ func (r *run) screen(now time.Time, c *client, hello wire.Hello) *frame.Error {
 	}
 	if left.since.IsZero() || left.vouched {
 		away := func(c *channel) bool {
-			return c.holder != nil && (c.holder.link == nil || c.index == hello.Position.Index)
+			return c.holder != nil && (c.holder.link == nil || c.index == hello.Position.Index && !hello.Member()) || c.holder == nil && c.owner != nil
 		}
 		if hello.Unanswered && hello.Age < answerTime && slices.ContainsFunc(r.channels, away) {
 			return frame.Retryf(frame.CodeWait, "another daemon may know that this run of %s is over", r)
@@ -148,7 +148,7 @@ func (r *run) mayTakeOver(now time.Time, c *client, hello wire.Hello, doomed boo
 		return false
 	}
 	atWork := len(hello.Met) > 0 || slices.ContainsFunc(r.producers, func(p *producer) bool {
-		return p.link != nil && p.receipts.Cursor(c.id.Index) != nil && !r.lifetimes.Gap(p.born, c.born)
+		return p.link != nil && (hello.Member() || p.receipts.Cursor(c.id.Index) != nil) && !r.lifetimes.Gap(p.born, c.born)
 	})
 	if latest.id.Incarnation != c.id.Incarnation || !atWork || hello.Unanswered && hello.Age < hello.Grace/2 {
 		*latest = candidate{client: *c, since: now}

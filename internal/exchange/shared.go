@@ -11,6 +11,10 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
+// maxSharedPartitions is the most for which a group's members are sent records through rings. Each
+// partition needs a ring of its own, and beyond this their spans are too short to be worth one.
+const maxSharedPartitions = 128
+
 // share starts the link's use of shared memory, or takes the feature out of force.
 func (l *Link) share(consumer bool) {
 	conn, ok := l.conn.(transport.Sharer)
@@ -51,16 +55,22 @@ func (l *Link) transport() string {
 	return l.Socket
 }
 
-// sendShared replaces the Data frame that was just composed with its place in a ring. It
-// reports whether there is room in this write for another.
+// sendShared replaces the Data frame that was just composed with its spans' places in rings, as far
+// as it can. It reports whether that was all of it, and there is room in this write for another.
 func (l *Link) sendShared(now time.Time) bool {
-	if l.body == 0 || l.rings == nil || !l.rings.Send(now, l.view, l.body) {
+	if l.body == 0 || l.rings == nil || len(l.run.members) > 0 && len(l.run.channels) > maxSharedPartitions {
 		return false
 	}
-	l.hub.totals.BytesOut += uint64(l.body)
-	l.hub.totals.BytesShared += uint64(l.body)
-	l.view.Sent(l.body)
-	l.body = 0
+	for l.body > 0 {
+		n := l.payload[0].bytes
+		if !l.rings.Send(now, l.payload[0].view, n) {
+			return false
+		}
+		l.hub.totals.BytesOut += uint64(n)
+		l.hub.totals.BytesShared += uint64(n)
+		l.payload.sent(n)
+		l.body -= n
+	}
 	l.peer.sent(now)
 	return len(l.queued) < budget.LinkBytes/8
 }

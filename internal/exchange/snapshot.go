@@ -1,6 +1,9 @@
 package exchange
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // AddWork adds the hub's work to w.
 func (h *Hub) AddWork(w *Work) {
@@ -40,6 +43,7 @@ func (r *run) summary(now time.Time) Status {
 func (r *run) status(now time.Time) Status {
 	s := r.summary(now)
 	s.ClaimedBytes, s.UsedBytes = r.claim.Size()
+	s.Group = r.groupStatus(now)
 	if r.declared() {
 		declared := r.declaration
 		s.Declared = &declared
@@ -93,12 +97,14 @@ func (p *producer) status(now time.Time) ProducerStatus {
 
 func (c *channel) status(now time.Time) ConsumerStatus {
 	s := ConsumerStatus{Index: c.index, State: StateConnected, Transport: c.link().transport(), Records: c.routed, ConfirmedRecords: c.confirmed}
-	if c.holder != nil {
-		s.Label = c.holder.label
+	if m := cmp.Or(c.holder, c.owner); m != nil {
+		s.Label = m.label
 	}
 	switch {
 	case c.ends.Complete():
 		s.State = StateFinished
+	case c.holder == nil && c.owner != nil:
+		s.State, s.AwaySeconds = StateAway, seconds(now, c.vacantSince)
 	case c.holder == nil:
 		s.State, s.AwaySeconds = StateMissing, seconds(now, c.run.createdAt)
 	case c.link() == nil:

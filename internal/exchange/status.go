@@ -58,8 +58,9 @@ type Status struct {
 	Bytes             uint64           `json:"bytes"`
 	ClaimedBytes      int              `json:"claimed_bytes"` // of the pool, for segments
 	UsedBytes         int              `json:"used_bytes"`
-	Producers         []ProducerStatus `json:"producers"` // only those of this daemon
-	Consumers         []ConsumerStatus `json:"consumers"` // in order of index; while waiting, only those that have come
+	Producers         []ProducerStatus `json:"producers"`       // only those of this daemon
+	Consumers         []ConsumerStatus `json:"consumers"`       // in order of index; while waiting, only those that have come
+	Group             *GroupStatus     `json:"group,omitempty"` // if it has members; each consumer is then a partition
 	HotKeys           []HotKey         `json:"hot_keys,omitempty"`
 	// Absent holds the declared producers that have neither come to this daemon nor
 	// ended at another.

@@ -16,9 +16,10 @@ import (
 
 // Bounds on the times that a client may ask for.
 const (
-	MinTimeout = 50 * time.Millisecond
-	MaxTimeout = time.Hour
-	MaxGrace   = 24 * time.Hour
+	MinTimeout       = 50 * time.Millisecond
+	MinMemberTimeout = 2 * MinTimeout
+	MaxTimeout       = time.Hour
+	MaxGrace         = 24 * time.Hour
 )
 
 // Routing returns the part of d that decides where records go.
@@ -66,6 +67,10 @@ func CheckHello(h wire.Hello) *frame.Error {
 		return invalid("the incarnation is 0, and must be a random number other than that")
 	case index < 0 || index >= selector.MaxKeyGroups:
 		return invalid("index %d is out of range: it must be from 0 to %d", index, selector.MaxKeyGroups-1)
+	case h.Member() && (h.MemberTimeout < MinMemberTimeout || h.MemberTimeout > MaxTimeout):
+		return invalid("the member timeout is %v, and must be from %v to %v", h.MemberTimeout, MinMemberTimeout, MaxTimeout)
+	case h.Member() && (index != 0 || h.Fresh):
+		return invalid("a member of a group is given its partitions, so it takes no index (--index) and cannot be fresh (--fresh): leave those out, or the group")
 	case h.Consumer:
 		return nil
 	case h.Declaration.Producers > 0 && index >= h.Declaration.Producers:
@@ -131,6 +136,14 @@ func Title(exchange, run string) string {
 		return fmt.Sprintf("exchange %q", exchange)
 	}
 	return fmt.Sprintf("run %q of exchange %q", run, exchange)
+}
+
+// ConsumerName names a fixed consumer or a group's member in a message.
+func ConsumerName(member bool, index int, label string) string {
+	if member {
+		return fmt.Sprintf("member %q", label)
+	}
+	return fmt.Sprintf("consumer %d (%q)", index, label)
 }
 
 // FailsRun reports whether a Close with that code says that the whole run has failed. A

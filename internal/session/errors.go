@@ -34,6 +34,10 @@ func StrictRefusal(required frame.Features, answer *frame.Error) *frame.Error {
 	case answer.Code != frame.CodeMalformed:
 	case required&wire.FeatureStore != 0:
 		return frame.Errorf(frame.CodeUnsupported, "the daemon is too old for stored exchanges (it lacks the store feature): upgrade it, and give it a --data-dir")
+	case required&wire.FeatureGroups != 0:
+		return frame.Errorf(frame.CodeUnsupported, "the daemon is too old for groups (it lacks the groups feature): upgrade it, or use fixed consumers")
+	case required&wire.FeatureCheckpoints != 0:
+		return frame.Errorf(frame.CodeUnsupported, "the daemon is too old to restore a checkpoint (it lacks the checkpoints feature): upgrade it")
 	default:
 		return frame.Errorf(frame.CodeUnsupported, "the daemon is too old for run ids, --fresh and cancel (it lacks the runs feature): upgrade it, or do without them")
 	}

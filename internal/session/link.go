@@ -70,16 +70,17 @@ type Link struct {
 	// Heard is set by the driver, without the lock, whenever bytes arrive.
 	Heard atomic.Bool
 
-	role     Role
-	hooks    Hooks
-	startAt  time.Time // of the client
-	timeout  time.Duration
-	phase    phase
-	features frame.Features
-	required frame.Features // by its Hello
-	welcomed bool           // ever
-	retired  bool           // for good
-	notice   wire.Notice
+	role       Role
+	hooks      Hooks
+	startAt    time.Time // of the client
+	timeout    time.Duration
+	phase      phase
+	features   frame.Features
+	required   frame.Features // by its Hello
+	maxBackoff time.Duration
+	welcomed   bool // ever
+	retired    bool // for good
+	notice     wire.Notice
 
 	queued, writing        []byte
 	awake                  bool // the driver will call Output again unprompted
@@ -97,7 +98,11 @@ type Link struct {
 // Init must be called first, and SetHooks next.
 func (l *Link) Init(role Role, addr string, startAt time.Time, timeout time.Duration) {
 	l.role, l.Addr, l.startAt, l.heardAt, l.timeout = role, addr, startAt, startAt, timeout
+	l.maxBackoff = min(maxBackoff, timeout/2)
 }
+
+// LimitBackoff shortens the longest pause between attempts to connect.
+func (l *Link) LimitBackoff(most time.Duration) { l.maxBackoff = min(l.maxBackoff, most) }
 
 // SetHooks connects the link to its driver.
 func (l *Link) SetHooks(h Hooks) { l.hooks = h }
@@ -223,7 +228,7 @@ func (l *Link) Down(now time.Time, why error) time.Duration {
 		l.Progressed()
 	}
 	l.role.OnDown(now, why, was >= phaseUp)
-	backoff := min(minBackoff<<min(l.fruitless, 10), maxBackoff, l.timeout/2)
+	backoff := min(minBackoff<<min(l.fruitless, 10), l.maxBackoff)
 	if l.fruitless++; l.Waiting() {
 		return min(backoff, waitBackoff)
 	}

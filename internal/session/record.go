@@ -11,6 +11,7 @@ type Record struct {
 	Key, Value  []byte
 	Producer    int
 	Redelivered bool
+	Partition   int
 }
 
 // ApplyEvent moves p past an event, as both ends of an exchange must.

@@ -44,8 +44,12 @@ type Hello struct {
 	Met     []Met
 	History History
 
-	Store StoreHello // with FeatureStore
+	MemberTimeout time.Duration // with FeatureGroups: how long the member may be away
+	Store         StoreHello    // with FeatureStore
 }
+
+// Member reports whether h is that of a group's member.
+func (h Hello) Member() bool { return h.Consumer && h.Features&FeatureGroups != 0 }
 
 // Met is a producer that a consumer knows.
 type Met struct {
@@ -80,7 +84,9 @@ func (h Hello) Append(dst []byte) []byte {
 	for _, m := range h.Met {
 		dst = le.AppendUint64(fields.AppendU16(dst, m.Index), m.Incarnation)
 	}
-	dst = h.History.append(dst)
+	if dst = h.History.append(dst); h.Features&FeatureGroups != 0 {
+		dst = fields.AppendMillis(dst, h.MemberTimeout)
+	}
 	if h.Features&FeatureStore != 0 {
 		dst = h.Store.append(dst)
 	}
@@ -94,12 +100,12 @@ const maxAge = 10 * 365 * 24 * time.Hour
 func ParseHello(payload []byte) (Hello, error) {
 	base, err := frame.ParseHello(payload)
 	h := Hello{Hello: base}
-	if err != nil || h.Features&FeatureRuns == 0 {
+	if err != nil {
 		return h, err
 	}
 	r := after(base, payload)
-	if len(r.Rest) == 0 { // a client that offers every bit, whatever it may mean
-		h.Features &^= FeatureRuns
+	if h.Features&FeatureRuns == 0 || len(r.Rest) == 0 { // a client may offer every bit, whatever it means
+		h.Features &^= FeatureRuns | FeatureGroups | FeatureCheckpoints
 		return h, nil
 	}
 	h.Required = frame.Features(r.U32())
@@ -107,7 +113,9 @@ func ParseHello(payload []byte) (Hello, error) {
 	h.Fresh, h.Unanswered, h.Cancel = flags&1 != 0, flags&2 != 0, flags&4 != 0
 	h.Age, h.Run = time.Duration(min(r.U64(), uint64(maxAge))), r.Text()
 	h.Met = list(&r, func() Met { return Met{r.U16(), r.U64()} })
-	h.History = history(&r)
+	if h.History = history(&r); h.Features&FeatureGroups != 0 {
+		h.MemberTimeout = r.Millis()
+	}
 	if h.Features&FeatureStore != 0 {
 		h.Store = storeHello(&r)
 	}

@@ -36,6 +36,8 @@ type Shape struct {
 	SlackBytes  int               // that its logs use beyond what they hold
 	Producers   int               // that may send
 	Channels    int
+	Members     int // of its group; as many as it has channels use the room for those channels' connections
+	GroupBytes  int // for coordinating them
 	Reports     int // positions that consumers brought from other daemons
 
 	// Producers that have left an open exchange need room only for what they left behind.
@@ -61,12 +63,12 @@ func (s Shape) bytes(pinned int) (required, charged int) {
 	if s == (Shape{}) {
 		return 0, pinned
 	}
-	d := s.Declaration
+	d, consumers := s.Declaration, max(s.Channels, s.Members)
 	exclusive, largest := rules.ProducerCredit(d)
 	required = s.SlackBytes + s.Producers*exclusive + s.DepartedBytes + largest - exclusive
 	charged = runBytes + len(d.Schema) + s.Producers*(LinkBytes+CarryBytes) + s.Departed*departedBytes +
-		s.Channels*(LinkBytes+len(d.Schema)) + s.Cursors()*CursorBytes
-	return required, charged + max(pinned, (s.Producers+s.Channels)*s.LayerBytesEach+s.LayerBytes)
+		consumers*(LinkBytes+len(d.Schema)) + s.Cursors()*CursorBytes + s.GroupBytes
+	return required, charged + max(pinned, (s.Producers+consumers)*s.LayerBytesEach+s.LayerBytes)
 }
 
 // Claim is one run's part of the pool. It is the lender of the run's floating credit.

@@ -3,6 +3,7 @@
 package consume
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -13,7 +14,6 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/ring"
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/session"
-	"github.com/shuffled-dev/shuffled/internal/valve"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
@@ -24,7 +24,7 @@ var ErrEmpty = errors.New("nothing has arrived")
 var ErrConfirmNeeded = errors.New("producers are waiting for this consumer to confirm what it holds")
 
 // Consumer is one incarnation of a consumer, after Flink's InputGate. It reads its
-// channel from any number of sources and merges them in the order of arrival.
+// channels from any number of sources and merges them in the order of arrival.
 type Consumer struct {
 	reading reading
 
@@ -43,38 +43,42 @@ type Consumer struct {
 	declaredBy  string
 
 	chunks  ring.Queue[chunk] // received and not begun
+	spans   ring.Queue[span]  // of those, and the rest of current
 	current chunk
-	unread  []byte // of current
+	rest    []byte   // of current, after the span that is being read
+	unread  []byte   // of that span
+	from    *channel // whose span it is
 
-	rows       map[uint64]*row // the producer table, by incarnation
-	known      []*row          // the same, in a repeatable order
-	inputs     []*row          // who holds each index wired to this consumer; empty if open
-	firstInput int
-	ended      int // inputs
-	valve      *valve.Valve
-	barriers   barriers
-	events     ring.Queue[Event]
-	untold     [EventInherited + 1]int
+	channels []*channel // that it holds: one, unless it is a member
+	group    *membership
+	events   ring.Queue[Event]
+	untold   [EventInherited + 1]int
 
-	ahead            []*row // seen beyond what is confirmed
-	holding          bool   // the application has been handed something that is not confirmed
-	hasRead          bool   // it has read something itself, and not only inherited
+	ahead            []*row     // seen beyond what is confirmed
+	atBarrier        []*channel // have resolved a barrier that is not confirmed
+	holding          bool       // the application has been handed something that is not confirmed
+	hasRead          bool       // it has read something itself, and not only inherited
 	confirmRequested bool
 
 	connectedAt time.Time // when a daemon was last connected
 	relieved    bool      // the last one left in good order, after a producer of its own had ended
-	doubtSince  time.Time // when it learned that part of its producer table may be lost
 	finishedAt  time.Time
-	complete    bool         // a daemon has said that all its input is confirmed
+	toldEnd     bool         // the application has had io.EOF
 	farewell    *frame.Error // set once it is leaving
 	err         error
 }
 
-// New returns a consumer with no sources. Hello must be valid.
+// New returns a fixed consumer with no sources. Hello must be valid.
 func New(now time.Time, hello wire.Hello, bufferBytes int, driver session.Driver) *Consumer {
+	c := newConsumer(now, hello, bufferBytes, driver)
+	c.addChannel(now, hello.Position.Index)
+	return c
+}
+
+func newConsumer(now time.Time, hello wire.Hello, bufferBytes int, driver session.Driver) *Consumer {
 	return &Consumer{
 		greeting: hello, startAt: now, notify: driver.Notify, hurry: driver.Hurry,
-		budget: credit.Budget{Bytes: bufferBytes}, rows: map[uint64]*row{}, connectedAt: now,
+		budget: credit.Budget{Bytes: bufferBytes}, connectedAt: now,
 	}
 }
 
@@ -83,7 +87,7 @@ func (c *Consumer) Err() error { return c.err }
 
 func (c *Consumer) title() string { return rules.Title(c.greeting.Exchange, c.greeting.Run) }
 
-func (c *Consumer) declare(d frame.Declaration, by string) error {
+func (c *Consumer) declare(now time.Time, d frame.Declaration, by string) error {
 	name, index := c.greeting.Exchange, c.greeting.Position.Index
 	if err := rules.CheckDeclaration(d); err != nil {
 		return err
@@ -104,13 +108,8 @@ func (c *Consumer) declare(d frame.Declaration, by string) error {
 	c.declaration, c.declaredBy = d, by
 	c.gate = credit.NewGate(&c.budget, rules.ConsumerCredit, rules.LargestFrame(d))
 	c.notify()
-	if d.Producers == 0 {
-		return nil
-	}
-	first, end := rules.Routing(d).Inputs(index)
-	c.firstInput, c.inputs, c.valve = first, make([]*row, end-first), valve.New(end-first)
-	for _, p := range c.known { // rows that came before any declaration
-		if err := c.assignInput(p); err != nil {
+	for _, ch := range c.channels {
+		if err := ch.wire(now); err != nil {
 			return err
 		}
 	}
@@ -118,7 +117,27 @@ func (c *Consumer) declare(d frame.Declaration, by string) error {
 }
 
 // open reports whether the exchange is known to be an open one.
-func (c *Consumer) open() bool { return c.gate != nil && len(c.inputs) == 0 }
+func (c *Consumer) open() bool { return c.gate != nil && c.declaration.Producers == 0 }
+
+// rows yields those of every channel.
+func (c *Consumer) rows(yield func(*row) bool) {
+	for _, ch := range c.channels {
+		for _, p := range ch.known {
+			if !yield(p) {
+				return
+			}
+		}
+	}
+}
+
+func (c *Consumer) anyRow(matches func(*row) bool) bool {
+	for p := range c.rows {
+		if matches(p) {
+			return true
+		}
+	}
+	return false
+}
 
 // Tick runs the timers, and returns how soon to call again.
 func (c *Consumer) Tick(now time.Time) time.Duration {
@@ -133,6 +152,7 @@ func (c *Consumer) Tick(now time.Time) time.Duration {
 		}
 	}
 	c.dropUnlisted()
+	c.group.tick(now)
 	if !c.finishedAt.IsZero() {
 		c.finish(now)
 	} else if err := c.overdue(now); err != nil {
@@ -146,20 +166,18 @@ func (c *Consumer) overdue(now time.Time) error {
 	if c.atEnd() {
 		return nil
 	}
-	if err := c.expireRows(now); err != nil {
-		return err
+	for _, ch := range c.channels {
+		if err := ch.overdue(now); err != nil {
+			return err
+		}
 	}
 	grace := c.greeting.Grace
-	if now.Sub(c.connectedAt) > grace && !slices.ContainsFunc(c.inputs, (*row).running) && !c.expectsAnotherDaemon() {
+	if now.Sub(c.connectedAt) > grace && !slices.ContainsFunc(c.channels, (*channel).running) && !c.expectsAnotherDaemon() {
 		var last error
 		for _, s := range c.sources {
 			last = errors.Join(last, s.LastErr())
 		}
 		return session.Unavailable(c.WaitingFor(), grace, last)
-	}
-	if unmet := c.unmet(); unmet != "" && !c.doubtSince.IsZero() && now.Sub(c.doubtSince) > grace {
-		return frame.Errorf(frame.CodeProducerLost,
-			"nothing is known of %s of %s after %v: if it has finished, the record of that was lost with this consumer's predecessor", unmet, c.title(), grace)
 	}
 	return nil
 }
@@ -172,16 +190,6 @@ func (c *Consumer) expectsAnotherDaemon() bool {
 	})
 }
 
-func (c *Consumer) unmet() string {
-	var indexes []int
-	for i, p := range c.inputs {
-		if p == nil {
-			indexes = append(indexes, c.firstInput+i)
-		}
-	}
-	return session.List("producer", indexes)
-}
-
 // WaitingFor names who is absent, or returns "".
 func (c *Consumer) WaitingFor() string {
 	if c.farewell != nil {
@@ -190,12 +198,15 @@ func (c *Consumer) WaitingFor() string {
 	var absent []string
 	connected := slices.ContainsFunc(c.sources, (*Source).Connected)
 	for _, s := range c.sources {
-		needed := !connected || s.Waiting() || slices.ContainsFunc(c.known, func(p *row) bool { return p.source == s && p.running() })
+		needed := !connected || s.Waiting() || c.group.coordinatesAt(s) || c.anyRow(func(p *row) bool { return p.source == s && p.running() })
 		if !s.Connected() && !s.Retired() && needed && len(absent) < 4 {
 			absent = append(absent, s.Describe())
 		}
 	}
-	producers := c.unmet()
+	producers := ""
+	for _, ch := range c.channels {
+		producers = cmp.Or(producers, ch.unmet())
+	}
 	switch {
 	case !connected && len(absent) == 0:
 		return strings.TrimSpace("a daemon " + c.Unresolved)

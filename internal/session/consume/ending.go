@@ -13,20 +13,30 @@ import (
 )
 
 // atEnd reports whether all input has been handed out.
-func (c *Consumer) atEnd() bool { return c.events.Len() == 0 && (c.complete || c.allEnded()) }
+func (c *Consumer) atEnd() bool { return c.events.Len() == 0 && c.inputEnded() }
 
-func (c *Consumer) allEnded() bool { return len(c.inputs) > 0 && c.ended == len(c.inputs) }
+// inputEnded reports whether nothing more will come. For a member, that is of the whole group.
+func (c *Consumer) inputEnded() bool {
+	if c.group != nil {
+		return c.group.ended()
+	}
+	return c.channels[0].exhausted()
+}
+
+// readToEnd reports whether the consumer has itself read part of an input that has ended.
+func (c *Consumer) readToEnd() bool { return c.hasRead && c.group == nil && c.channels[0].allEnded() }
 
 // exhausted is what Advance says when it has nothing to hand out.
 func (c *Consumer) exhausted(now time.Time) error {
+	c.group.reportEnds(now)
 	requested := c.confirmRequested
 	c.confirmRequested = false
 	switch {
 	case c.atEnd() && c.holding:
-		return io.EOF
+		return c.endOfInput()
 	case c.atEnd():
 		if c.finish(now); c.Gone() {
-			return io.EOF
+			return c.endOfInput()
 		}
 	case requested && c.holding:
 		return ErrConfirmNeeded
@@ -34,17 +44,34 @@ func (c *Consumer) exhausted(now time.Time) error {
 	return ErrEmpty
 }
 
-// finish is for a consumer at its end with everything confirmed. It lingers until its
-// producers know, because they would have nobody to ask if their daemon died now.
+func (c *Consumer) endOfInput() error {
+	c.toldEnd = true
+	return io.EOF
+}
+
+// finish is for a consumer at its end with everything confirmed. It leaves once nobody can need it.
 func (c *Consumer) finish(now time.Time) {
 	if c.finishedAt.IsZero() {
 		c.finishedAt = now
+	}
+	free := c.group == nil && !c.channels[0].lingers(now) || c.group != nil && c.group.dismissed()
+	if free || now.Sub(c.finishedAt) > c.greeting.Grace {
+		c.leave(now, frame.Errorf(frame.CodeFinished, "the consumer has confirmed all its input"))
+	}
+}
+
+// lingers is for a channel whose input is all confirmed. It must be kept until its producers
+// know, because they would have nobody to ask if their daemon died now.
+func (ch *channel) lingers(now time.Time) bool {
+	c := ch.c
+	if ch.finishedAt.IsZero() {
+		ch.finishedAt = now
 	}
 	// A daemon drops a link that it has not heard for a timeout, and its bytes take less than
 	// another. So if it is still heard after two, it has the confirmation.
 	mayNotKnow := func(s *Source) bool {
 		patience := s.HeardAt().Add(-2 * c.greeting.Timeout)
-		return !s.Retired() && (!s.Up() || c.finishedAt.After(patience) || s.UpAt().After(patience))
+		return !s.Retired() && (!s.Up() || ch.finishedAt.After(patience) || s.UpAt().After(patience))
 	}
 	mayAsk := func(p *row) bool {
 		switch {
@@ -57,9 +84,7 @@ func (c *Consumer) finish(now time.Time) {
 	}
 	// A consumer that has only inherited may yet hear that the run was over before it came.
 	unheard := !c.hasRead && slices.ContainsFunc(c.sources, func(s *Source) bool { return !s.Tried() && !s.Retired() })
-	if now.Sub(c.finishedAt) > c.greeting.Grace || !unheard && !slices.ContainsFunc(c.inputs, mayAsk) {
-		c.leave(now, frame.Errorf(frame.CodeFinished, "the consumer has confirmed all its input"))
-	}
+	return now.Sub(ch.finishedAt) <= c.greeting.Grace && (unheard || slices.ContainsFunc(ch.inputs, mayAsk))
 }
 
 // leave says word to every daemon. One that fails the run is worth connecting for.
@@ -114,7 +139,7 @@ func (c *Consumer) Abort(now time.Time, reason string) bool {
 		return false
 	}
 	c.failWith(now, fmt.Errorf("%w: %s", session.ErrClosed, reason),
-		frame.Errorf(frame.CodeConsumerLost, "consumer %d (%q) of %s failed: %s", c.greeting.Position.Index, c.greeting.Label, c.title(), reason))
+		frame.Errorf(frame.CodeConsumerLost, "%s of %s failed: %s", rules.ConsumerName(c.greeting.Member(), c.greeting.Position.Index, c.greeting.Label), c.title(), reason))
 	return true
 }
 
@@ -136,10 +161,12 @@ func (c *Consumer) AbortErr() error {
 func (c *Consumer) refused(now time.Time, s *Source, word *frame.Error) {
 	err := fmt.Errorf("daemon at %s: %w", s.Addr, word)
 	switch {
+	case c.group != nil && (word.Code == frame.CodeFinished || word.Code == frame.CodeAlreadyFinished):
+		c.group.runFinished(now, s, word)
 	case word.Code == frame.CodeFinished && c.gate == nil: // all that came before that word was lost
 		c.Fail(now, frame.Errorf(frame.CodeAlreadyFinished, "an earlier consumer had read all the input of this one's index, and %s is over", c.title()))
-	case word.Code == frame.CodeFinished, word.Code == frame.CodeAlreadyFinished && c.hasRead && c.allEnded():
-		c.finishedAccordingTo(s)
+	case word.Code == frame.CodeFinished, word.Code == frame.CodeAlreadyFinished && c.readToEnd():
+		c.channels[0].finishedAccordingTo(s)
 	case word.Code == frame.CodeCancelled, rules.FailsRun(word.Code) && !c.open():
 		c.failWith(now, err, word) // so that the other daemons' producers hear why
 	default:
@@ -147,23 +174,23 @@ func (c *Consumer) refused(now time.Time, s *Source, word *frame.Error) {
 	}
 }
 
-// finishedAccordingTo handles a daemon's word that this consumer's index has confirmed the
+// finishedAccordingTo handles a daemon's word that the channel's holders have confirmed the
 // End of every producer. That is news only if it was a predecessor that confirmed them.
-func (c *Consumer) finishedAccordingTo(s *Source) {
-	for _, p := range c.known {
+func (ch *channel) finishedAccordingTo(s *Source) {
+	for _, p := range ch.known {
 		if p.source == s && !p.seen.Done {
 			if p.seen.Done, p.confirmed.Done = true, true; p.confirmed.Ended {
-				c.spread(p, s)
+				ch.c.spread(p, s)
 			}
 		}
 	}
-	if c.complete || slices.ContainsFunc(c.inputs, func(p *row) bool { return p.running() && p.source != s }) {
+	if ch.complete || slices.ContainsFunc(ch.inputs, func(p *row) bool { return p.running() && p.source != s }) {
 		return
 	}
-	c.complete = true
-	for i, p := range c.inputs {
+	ch.complete = true
+	for i, p := range ch.inputs {
 		if p == nil { // the word about it was lost with a connection
-			c.tell(EventInherited, &row{seen: frame.Position{Index: c.firstInput + i, Ended: true}})
+			ch.tell(EventInherited, &row{seen: frame.Position{Index: ch.firstInput + i, Ended: true}})
 		}
 	}
 }

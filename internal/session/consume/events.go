@@ -20,6 +20,10 @@ const (
 	EventProducerReplaced
 	EventProducerLost
 	EventInherited
+	EventAssigned
+	EventRevoked
+	EventLost
+	EventStateNotTaken
 )
 
 // Event is something other than a record that the application is told, in order.
@@ -30,6 +34,28 @@ type Event struct {
 	Producer  int
 	Label     string
 	Ended     bool
+
+	Partition int
+	Epoch     uint64
+	Origin    Origin
+	State     []byte
+
+	channel *channel // nil if it stands for several events, or outlives its channel
+}
+
+// Origin says how a partition came to a member.
+type Origin uint8
+
+// The origins, which the client package documents.
+const (
+	OriginNew Origin = iota + 1
+	OriginHandover
+	OriginOrphaned
+)
+
+func (ch *channel) push(e Event) {
+	e.Partition, e.Epoch, e.channel = ch.partition, ch.epoch, ch
+	ch.c.events.Push(e)
 }
 
 // maxNotices bounds the events about producers that wait for an application that is not
@@ -37,25 +63,38 @@ type Event struct {
 const maxNotices = 1024
 
 // tell queues an event about one producer. Beyond the limit it is only counted.
-func (c *Consumer) tell(kind EventKind, p *row) {
-	if c.events.Len() < maxNotices {
-		c.events.Push(Event{Kind: kind, Producer: p.seen.Index, Label: p.label, Ended: kind == EventInherited && p.seen.Ended})
-	} else if c.untold[kind]++; c.untold[kind] == 1 {
-		c.events.Push(Event{Kind: kind, Producer: -1})
+func (ch *channel) tell(kind EventKind, p *row) {
+	if ch.c.events.Len() < maxNotices {
+		ch.push(Event{Kind: kind, Producer: p.seen.Index, Label: p.label, Ended: kind == EventInherited && p.seen.Ended})
+	} else if ch.c.untold[kind]++; ch.c.untold[kind] == 1 {
+		ch.c.events.Push(Event{Kind: kind, Producer: -1})
 	}
-	c.notify()
+	ch.c.notify()
 }
 
-// nextEvent takes the oldest event. One that stands for several says how many.
-func (c *Consumer) nextEvent() Event {
+// nextEvent takes the oldest event, and reports whether it is still one for the application.
+// One that stands for several says how many.
+func (c *Consumer) nextEvent() (Event, bool) {
 	e := c.events.Pop()
-	if e.Producer < 0 {
+	switch ch := e.channel; {
+	case e.Kind >= EventAssigned:
+		return e, c.group.hand(e)
+	case e.Producer < 0:
 		e.Label, c.untold[e.Kind] = fmt.Sprintf("%d more producers", c.untold[e.Kind]), 0
+	case ch.over || c.group.leaving(): // the next owner works it out again
+		return e, false
+	case e.Kind == EventWatermark:
+		isNew := e.Watermark > ch.watermark
+		ch.watermark = max(ch.watermark, e.Watermark)
+		return e, isNew
+	case e.Barrier > 0:
+		if e.Barrier <= ch.barriers.restored {
+			return e, false
+		}
+		ch.adoptBarrier(e.Barrier)
+		c.holding = true
 	}
-	if e.Barrier > 0 {
-		c.barriers.handed, c.holding = max(c.barriers.handed, e.Barrier), true
-	}
-	return e
+	return e, true
 }
 
 // barriers tracks alignment. Nothing is buffered here: a producer sends nothing after
@@ -65,63 +104,70 @@ type barriers struct {
 	resolved  uint64 // aligned or aborted
 	handed    uint64 // and told to the application
 	confirmed uint64
+	restored  uint64 // told before a checkpoint
 }
 
-// adopt takes over what a predecessor confirmed.
-func (b *barriers) adopt(id uint64) {
+// adoptBarrier notes that the application has been told of one, here or in a predecessor.
+func (ch *channel) adoptBarrier(id uint64) {
+	b := &ch.barriers
+	if id > b.handed && b.handed == b.confirmed {
+		ch.c.atBarrier = append(ch.c.atBarrier, ch)
+	}
 	b.resolved, b.handed = max(b.resolved, id), max(b.handed, id)
 }
 
 // merge brings the consumer's events up to date with p's position. It looks only at the
 // position, so one event and a predecessor's whole history are the same to it.
-func (c *Consumer) merge(p *row, wasEnded bool) {
-	i := c.input(p)
-	if i < 0 || c.inputs[i] != p {
+func (ch *channel) merge(p *row, wasEnded bool) {
+	i := ch.input(p)
+	if i < 0 || ch.inputs[i] != p {
 		return
 	}
 	if p.seen.Ended && !wasEnded {
-		c.ended++
+		ch.ended++
 	} else if wasEnded && !p.seen.Ended {
-		c.ended--
+		ch.ended--
 	}
 	// An ended producer holds time back no more than an idle one does.
 	idle := p.seen.Idle || p.seen.Ended
 	if !idle {
-		c.emit(c.valve.SetIdle(i, false))
+		ch.emit(ch.valve.SetIdle(i, false))
 	}
-	c.emit(c.valve.Watermark(i, p.seen.Watermark))
+	ch.emit(ch.valve.Watermark(i, p.seen.Watermark))
 	if idle {
-		c.emit(c.valve.SetIdle(i, true))
+		ch.emit(ch.valve.SetIdle(i, true))
 	}
-	c.align(p.seen.Barrier)
+	if ch.align(p.seen.Barrier); ch.allEnded() {
+		ch.c.group.watch(ch)
+	}
 }
 
-func (c *Consumer) emit(o valve.Output) {
+func (ch *channel) emit(o valve.Output) {
 	if o.Advanced {
-		c.events.Push(Event{Kind: EventWatermark, Watermark: o.Watermark})
+		ch.push(Event{Kind: EventWatermark, Watermark: o.Watermark})
 	}
-	if o.Idle && c.ended < len(c.inputs) {
-		c.events.Push(Event{Kind: EventIdle})
+	if o.Idle && ch.ended < len(ch.inputs) {
+		ch.push(Event{Kind: EventIdle})
 	}
 	if o.Active {
-		c.events.Push(Event{Kind: EventActive})
+		ch.push(Event{Kind: EventActive})
 	}
 }
 
 // align notes that an input has got as far as barrier id.
-func (c *Consumer) align(id uint64) {
-	b := &c.barriers
+func (ch *channel) align(id uint64) {
+	b := &ch.barriers
 	if skipped := min(id, b.pending); id != b.pending && skipped > b.resolved {
-		c.resolve(EventBarrierAborted, skipped)
+		ch.resolve(EventBarrierAborted, skipped)
 	}
 	b.pending = max(b.pending, id)
 	behind := func(p *row) bool { return p == nil || p.running() && p.seen.Barrier < b.pending }
-	if b.pending > b.resolved && !slices.ContainsFunc(c.inputs, behind) {
-		c.resolve(EventBarrier, b.pending)
+	if b.pending > b.resolved && !slices.ContainsFunc(ch.inputs, behind) {
+		ch.resolve(EventBarrier, b.pending)
 	}
 }
 
-func (c *Consumer) resolve(kind EventKind, id uint64) {
-	c.barriers.resolved = id
-	c.events.Push(Event{Kind: kind, Barrier: id})
+func (ch *channel) resolve(kind EventKind, id uint64) {
+	ch.barriers.resolved = id
+	ch.push(Event{Kind: kind, Barrier: id})
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
@@ -19,13 +20,9 @@ func (c *Consumer) addEvidence(h *wire.Hello, s *Source) {
 	if h.Run != "" {
 		return
 	}
-	rows := c.inputs
-	if c.gate == nil {
-		rows = c.known
-	}
-	for _, p := range rows {
-		if p != nil && len(h.Met) < maxEvidence {
-			h.Met = append(h.Met, wire.Met{Index: p.seen.Index, Incarnation: p.seen.Incarnation})
+	for _, p := range c.met() {
+		if len(h.Met) < maxEvidence {
+			h.Met = append(h.Met, wire.Met{Index: p.Index, Incarnation: p.Incarnation})
 		}
 	}
 	h.Unanswered = slices.ContainsFunc(c.names, func(addrs []string) bool { return len(addrs) == 0 })
@@ -44,18 +41,55 @@ func appendSome(to, more []uint64) []uint64 {
 // learn takes in a daemon's history of the exchange's name.
 func (c *Consumer) learn(now time.Time, s *Source, h wire.History) {
 	s.history = h
-	for _, p := range c.known {
-		c.checkNotOver(now, s, p)
+	for _, p := range c.met() {
+		c.checkNotOver(now, s, p.Incarnation)
+	}
+	for _, p := range slices.Collect(c.rows) { // a member may lose channels meanwhile
+		c.checkNotOver(now, s, p.seen.Incarnation)
+	}
+}
+
+// met returns the producers that hold their indexes, as far as the consumer knows.
+func (c *Consumer) met() (all []frame.Position) {
+	if c.group != nil {
+		return c.group.met
+	}
+	rows := c.channels[0].inputs
+	if c.gate == nil {
+		rows = c.channels[0].known
+	}
+	for _, p := range rows {
+		if p != nil {
+			all = append(all, p.seen)
+		}
+	}
+	return all
+}
+
+// hearOf notes a producer that a daemon has named to a member, which may have no partition yet.
+func (g *membership) hearOf(now time.Time, p frame.Position) {
+	i, found := slices.BinarySearchFunc(g.met, p.Index, func(o frame.Position, index int) int { return o.Index - index })
+	if !found {
+		g.met = slices.Insert(g.met, i, p)
+	} else if rules.Supersedes(p, g.met[i]) {
+		g.met[i] = p
+	}
+	g.c.checkHistories(now, p.Incarnation)
+}
+
+func (c *Consumer) checkHistories(now time.Time, incarnation uint64) {
+	for _, s := range c.sources {
+		c.checkNotOver(now, s, incarnation)
 	}
 }
 
 // checkNotOver fails a consumer that has been let into a run which the daemon of s saw end.
-func (c *Consumer) checkNotOver(now time.Time, s *Source, p *row) {
-	switch incarnation := p.seen.Incarnation; {
-	case c.hasRead && c.allEnded():
+func (c *Consumer) checkNotOver(now time.Time, s *Source, incarnation uint64) {
+	switch {
+	case c.readToEnd():
 	case slices.Contains(s.history.Failed, incarnation):
 		c.refused(now, s, frame.Errorf(frame.CodeProducerLost, "this consumer has joined a run of %s that has failed: to start a new one, start it again", c.title()))
-	case slices.Contains(s.history.Finished, incarnation) && !c.hasRead:
+	case slices.Contains(s.history.Finished, incarnation) && (!c.hasRead || c.group != nil):
 		c.refused(now, s, frame.Errorf(frame.CodeAlreadyFinished, "this consumer has joined a run of %s that finished without it: to start a new one, start it again", c.title()))
 	}
 }

@@ -20,6 +20,7 @@ type reading struct {
 	taken       int // of those
 	left        int // records not yet handed out
 	producer    int
+	partition   int
 	redelivered bool
 	unfinished  published // the last record handed out and those after it; or 0
 
@@ -91,7 +92,7 @@ func (r *reading) decode(records []session.Record) bool {
 		if end > len(b) {
 			return false
 		}
-		records[0], r.at = session.Record{Key: b[key:value:value], Value: b[value:end:end], Producer: r.producer, Redelivered: r.redelivered}, end
+		records[0], r.at = session.Record{Key: b[key:value:value], Value: b[value:end:end], Producer: r.producer, Redelivered: r.redelivered, Partition: r.partition}, end
 	}
 	return true
 }
@@ -105,7 +106,7 @@ func (r *reading) decodeShort(records []session.Record) (n int) {
 			break
 		}
 		record := &records[n]
-		record.Key, record.Value, record.Producer, record.Redelivered = b[key:value:value], b[value:end:end], r.producer, r.redelivered
+		record.Key, record.Value, record.Producer, record.Redelivered, record.Partition = b[key:value:value], b[value:end:end], r.producer, r.redelivered, r.partition
 		at = end
 	}
 	r.at = at

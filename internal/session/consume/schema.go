@@ -17,7 +17,7 @@ func (c *Consumer) Schema(now time.Time) (schema string, known bool) {
 	if !c.holding {
 		c.confirmEnds(now)
 	}
-	return "", c.complete || c.allEnded()
+	return "", c.inputEnded()
 }
 
 // confirmEnds reads and confirms the Ends that are next in line. It leaves the events that
@@ -31,15 +31,10 @@ func (c *Consumer) confirmEnds(now time.Time) {
 			if _, err := c.readFragment(); err != nil {
 				c.Fail(now, err)
 			}
-		case c.current.buffer != nil:
-			c.current.free()
-			c.current = chunk{}
-		case c.chunks.Len() > 0:
-			c.current = c.chunks.Pop()
-			c.unread = c.current.buffer.B
-		default:
+		case !c.nextSpan():
 			c.commit(0)
 			c.wakeReporters()
+			c.group.reportEnds(now)
 			return
 		}
 	}

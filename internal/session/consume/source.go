@@ -9,6 +9,7 @@ import (
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/batching"
 	"github.com/shuffled-dev/shuffled/internal/buffers"
+	"github.com/shuffled-dev/shuffled/internal/ring"
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/session"
 	"github.com/shuffled-dev/shuffled/internal/wire"
@@ -23,13 +24,29 @@ type Source struct {
 	c        *Consumer
 	listed   bool // its address is still among the consumer's
 	daemon   uint64
-	replaced bool // this daemon knew a predecessor of the consumer
+	finished bool // it has said that the input of every channel is confirmed
 	history  wire.History
 
-	declared   bool // on this connection
-	account    credit.Account
-	freed      int // bytes since the last output
-	unreported []*row
+	declared        bool // on this connection
+	toldCoordinator bool // on this connection: that the member's is another
+	account         credit.Account
+	freed           int // bytes since the last output
+	unreported      []*row
+	grants          map[int]grant    // by channel, on this connection
+	layout          ring.Queue[span] // of the Data frames that are about to come
+}
+
+// grant is a daemon's word that it sends a channel to this consumer.
+type grant struct {
+	channel  *channel
+	replaced bool // the daemon knew an earlier holder
+	suspect  bool // which did not pass on how far it got
+}
+
+// span is whole fragments of one channel, within a Data frame.
+type span struct {
+	channel *channel // nil if the consumer does not hold it
+	bytes   int
 }
 
 // chunk is the payload of a Data frame.
@@ -52,8 +69,11 @@ func (c *Consumer) SetAddrs(names [][]string) (added []*Source) {
 	for name, addrs := range names {
 		for _, addr := range addrs {
 			if c.farewell == nil && !slices.ContainsFunc(c.sources, func(s *Source) bool { return s.Addr == addr }) {
-				s := &Source{Name: name, c: c, listed: true}
+				s := &Source{Name: name, c: c, listed: true, grants: map[int]grant{}}
 				s.Init(s, addr, c.startAt, c.greeting.Timeout)
+				if c.group != nil { // a restarted coordinator does not wait long for its first sign of a past
+					s.LimitBackoff(c.greeting.MemberTimeout / 16)
+				}
 				c.sources, added = append(c.sources, s), append(added, s)
 			}
 		}
@@ -88,16 +108,77 @@ func (s *Source) OnWait(now time.Time, h wire.History) {
 // ahead of any credit, so that the daemon does not send it again.
 func (s *Source) OnWelcome(now time.Time, w wire.Welcome) error {
 	c := s.c
-	s.daemon, s.replaced, s.declared, c.connectedAt, c.relieved = w.Daemon, w.Replaced, false, now, false
-	if w.Replaced && len(c.sources) > 1 {
-		c.doubt(now) // the predecessor may not have told this daemon of the others' producers
+	s.daemon, s.declared, c.connectedAt, c.relieved = w.Daemon, false, now, false
+	for _, ch := range c.channels {
+		s.claim(ch)
 	}
-	for _, p := range c.known {
-		if p.source == s || p.confirmed.Ended && !c.open() {
+	if c.group == nil {
+		s.granted(now, grant{c.channels[0], w.Replaced, w.Replaced})
+	}
+	c.learn(now, s, w.History)
+	c.group.findCoordinator(now)
+	return nil
+}
+
+// claim asks for a channel, which a fixed consumer has done with its Hello, and says how far it has got.
+func (s *Source) claim(ch *channel) {
+	if s.c.group != nil {
+		session.Queue(&s.Link, wire.TypeClaim, wire.Note{Partition: ch.index, Epoch: ch.epoch, Value: ch.since})
+	}
+	for _, p := range ch.known {
+		if p.source == s || p.confirmed.Ended && !s.c.open() {
 			s.report(p)
 		}
 	}
-	c.learn(now, s, w.History)
+}
+
+func (s *Source) granted(now time.Time, g grant) {
+	if s.grants[g.channel.index] = g; g.suspect && len(s.c.sources) > 1 {
+		g.channel.doubt(now) // the predecessor may not have told this daemon of the others' producers
+	}
+}
+
+// receiveGranted takes in a Granted frame, which comes before all else about its channel.
+func (s *Source) receiveGranted(now time.Time, n wire.Note) {
+	c := s.c
+	if c.group == nil {
+		c.channels[0].inheritMark(now, n.Value)
+	} else if ch := c.group.held[n.Partition]; ch != nil && ch.epoch == n.Epoch {
+		s.granted(now, grant{ch, n.Kind&wire.GrantedReplaced != 0, n.Kind&wire.GrantedSuspect != 0})
+		ch.inheritMark(now, n.Value)
+	}
+}
+
+// meet takes in a Producer frame about a channel.
+func (s *Source) meet(now time.Time, index int, p frame.Producer) error {
+	g, ok := s.grants[index]
+	if s.c.notify(); !ok {
+		return nil
+	}
+	return g.channel.meet(now, s, g, p)
+}
+
+// receiveData queues a Data frame. Without a layout, all of it is a fixed consumer's one channel.
+func (s *Source) receiveData(payload *buffers.Buffer) error {
+	c, n := s.c, len(payload.B)
+	spans, bytes := 0, 0
+	if c.group == nil && n > 0 {
+		s.layout.Push(span{c.channels[0], n})
+	}
+	for ; spans < s.layout.Len() && bytes < n; spans++ {
+		bytes += s.layout.At(spans).bytes
+	}
+	if bytes != n {
+		return frame.Errorf(frame.CodeMalformed, "the daemon sent a Data frame of %d bytes where its layout has %d", n, bytes)
+	}
+	if !c.gate.Spend(&s.account, n) {
+		return frame.Errorf(frame.CodeOverrun, "the daemon sent %d bytes with credit for %d", n, s.account.Held())
+	}
+	for range spans {
+		c.spans.Push(s.layout.Pop())
+	}
+	c.chunks.Push(chunk{s, payload})
+	c.notify()
 	return nil
 }
 
@@ -108,28 +189,33 @@ func (s *Source) OnFrame(now time.Time, t frame.Type, payload *buffers.Buffer) (
 	case t == frame.TypeDeclaration:
 		var d frame.Declaration
 		if d, err = frame.ParseDeclaration(payload.B); err == nil {
-			err = c.declare(d, "the daemon at "+s.Addr)
+			err = c.declare(now, d, "the daemon at "+s.Addr)
 		}
 		s.declared = err == nil
+		c.group.tellDeclaration()
 		s.Wake()
 	case t == frame.TypeProducer:
 		var p frame.Producer
-		if p, err = frame.ParseProducer(payload.B); err == nil {
-			err = c.meet(now, s, p)
+		if p, err = frame.ParseProducer(payload.B); err == nil && c.group != nil {
+			c.group.hearOf(now, p.Position)
+		} else if err == nil {
+			err = s.meet(now, c.channels[0].index, p)
 		}
-		c.notify()
+	case t == wire.TypeGranted:
+		var n wire.Note
+		if n, err = wire.ParseNote(payload.B); err == nil {
+			s.receiveGranted(now, n)
+		}
+	case t > wire.TypeGranted && c.group != nil:
+		err = c.group.receive(now, s, t, payload.B)
 	case t == frame.TypeWaiting:
 		c.confirmRequested = true
 		c.notify()
 	case !s.declared:
 		err = session.Unexpected(t)
 	case t == frame.TypeData:
-		if !c.gate.Spend(&s.account, len(payload.B)) {
-			return false, frame.Errorf(frame.CodeOverrun, "the daemon sent %d bytes with credit for %d", len(payload.B), s.account.Held())
-		}
-		c.chunks.Push(chunk{s, payload})
-		c.notify()
-		return true, nil
+		err = s.receiveData(payload)
+		return err == nil, err
 	default:
 		err = s.receiveCredit(t, payload.B)
 	}
@@ -154,12 +240,8 @@ func (s *Source) receiveCredit(t frame.Type, payload []byte) error {
 
 // OnOutput implements [session.Role].
 func (s *Source) OnOutput(_ time.Time, dst [][]byte) [][]byte {
-	for _, p := range s.unreported {
-		p.unreported = false
-		s.report(p)
-	}
-	clear(s.unreported)
-	s.unreported, s.freed = s.unreported[:0], 0
+	s.reportAll()
+	s.freed = 0
 	if s.declared {
 		if n := s.c.gate.Grant(&s.account); n > 0 {
 			s.SendNumbers(frame.TypeCredit, uint64(n))
@@ -179,7 +261,34 @@ func (c *Consumer) Buffered() (n int) {
 	return n
 }
 
-func (s *Source) report(p *row) { session.Queue(&s.Link, frame.TypeConfirm, p.confirmed) }
+// reportAll queues the confirmations that have built up.
+func (s *Source) reportAll() {
+	for _, p := range s.unreported {
+		p.unreported = false
+	}
+	s.report(s.unreported...)
+	clear(s.unreported)
+	s.unreported = s.unreported[:0]
+}
+
+// report queues the rows' confirmed positions.
+func (s *Source) report(rows ...*row) {
+	g := s.c.group
+	for _, p := range rows {
+		confirm := wire.Confirm{Position: p.confirmed, Mark: p.channel.marks.confirmed}
+		if g == nil {
+			session.Queue(&s.Link, frame.TypeConfirm, confirm)
+		} else if !p.channel.over {
+			g.confirms = append(g.confirms, wire.PartitionConfirm{Partition: p.channel.index, Confirm: confirm})
+		}
+	}
+	if g != nil {
+		for some := range slices.Chunk(g.confirms, wire.MaxConfirms) {
+			session.Queue(&s.Link, wire.TypeConfirms, some)
+		}
+		g.confirms = g.confirms[:0]
+	}
+}
 
 // free returns a chunk's memory. Credit and confirmations go out when that is worth it,
 // and always when the source has nothing more to be read.
@@ -211,7 +320,7 @@ func (s *Source) OnDown(now time.Time, why error, wasUp bool) {
 	c := s.c
 	if wasUp {
 		s.dropConnection(now)
-		c.relieved = errors.Is(why, frame.CodeLeaving) && (c.open() || slices.ContainsFunc(c.known, func(p *row) bool { return p.seen.Ended }))
+		c.relieved = errors.Is(why, frame.CodeLeaving) && (c.open() || c.anyRow(func(p *row) bool { return p.seen.Ended }))
 	}
 	if word, _ := errors.AsType[*frame.Error](why); session.Final(why) {
 		c.refused(now, s, word)
@@ -219,6 +328,7 @@ func (s *Source) OnDown(now time.Time, why error, wasUp bool) {
 	if !s.listed || c.farewell != nil && !rules.FailsRun(c.farewell.Code) {
 		s.Retire()
 	}
+	c.group.findCoordinator(now)
 	c.notify()
 }
 
@@ -229,8 +339,9 @@ func (s *Source) dropConnection(now time.Time) {
 	for _, p := range s.unreported {
 		p.unreported = false
 	}
-	s.unreported = nil
-	for _, p := range c.known {
+	s.unreported, s.layout = nil, ring.Queue[span]{}
+	clear(s.grants)
+	for p := range c.rows {
 		if p.source == s && p.orphanedAt.IsZero() {
 			p.orphanedAt = now
 		}

@@ -9,12 +9,13 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/rules"
 )
 
-// row is what the consumer's table holds for one incarnation of a producer.
+// row is what a channel's table holds for one incarnation of a producer.
 type row struct {
 	seen      frame.Position // handed to the application, or being handed
 	confirmed frame.Position
 	suspect   uint64 // batches before this may have been seen by a predecessor
 
+	channel    *channel
 	source     *Source // nil if it is known only from a predecessor's report
 	label      string
 	grace      time.Duration
@@ -22,9 +23,13 @@ type row struct {
 
 	ahead, unreported bool // it is on those lists
 	reportedLost      bool
+	expected          bool // it lies dormant, and is known to be of this run
 }
 
 func (p *row) running() bool { return p != nil && !p.seen.Ended }
+
+// mayRepeat reports whether p's daemon may hold, as unconfirmed, a record that has been handed out.
+func (p *row) mayRepeat() bool { return p.suspect > p.confirmed.Next || !p.orphanedAt.IsZero() }
 
 func (p *row) String() string {
 	if p.source == nil {
@@ -34,69 +39,71 @@ func (p *row) String() string {
 }
 
 // meet takes in what a daemon says about a producer.
-func (c *Consumer) meet(now time.Time, s *Source, info frame.Producer) error {
-	p, known := c.rows[info.Position.Incarnation]
+func (ch *channel) meet(now time.Time, s *Source, g grant, info frame.Producer) error {
+	p, known := ch.rows[info.Position.Incarnation]
 	if info.Gone {
-		if known && len(c.inputs) == 0 {
-			c.reportLost(p)
-			c.forget(p)
+		if known && len(ch.inputs) == 0 {
+			ch.reportLost(p)
+			ch.forget(p)
 		}
+		ch.wake(info.Position.Incarnation)
 		return nil
 	}
 	if !known {
 		var err error
-		if p, err = c.addRow(now, s, info); err != nil {
+		if p, err = ch.addRow(now, g, info); err != nil {
 			return err
 		}
 	}
 	wasEnded := p.seen.Ended
 	p.seen.Merge(info.Position)
 	if (p.confirmed.Merge(info.Position) || !known) && p.confirmed.Ended {
-		c.spread(p, s)
+		ch.c.spread(p, s)
 	}
-	c.barriers.adopt(info.Position.Resolved)
+	ch.adoptBarrier(info.Position.Resolved)
 	if info.Local {
 		p.source, p.label, p.grace, p.orphanedAt, p.reportedLost = s, info.Label, info.Grace, time.Time{}, false
 		p.suspect = max(p.suspect, info.Inherited)
-		p.confirmed.Resolved = max(p.confirmed.Resolved, c.barriers.confirmed)
+		p.confirmed.Resolved = max(p.confirmed.Resolved, ch.barriers.confirmed)
 		if info.Position.Merge(p.confirmed) { // the daemon is behind
 			s.report(p)
 			s.Wake()
 		}
 	}
 	if !known {
-		return c.assignInput(p)
+		return ch.assignInput(p)
 	}
-	c.merge(p, wasEnded)
+	ch.merge(p, wasEnded)
 	return nil
 }
 
 // addRow is for a producer that the consumer has not met. Whatever has been confirmed of it
 // already, or sent to this index, went to a predecessor.
-func (c *Consumer) addRow(now time.Time, s *Source, info frame.Producer) (*row, error) {
+func (ch *channel) addRow(now time.Time, g grant, info frame.Producer) (*row, error) {
 	at := info.Position
-	p := &row{seen: at, confirmed: at, suspect: info.Replayed, label: info.Label}
+	if p := ch.wake(at.Incarnation); p != nil {
+		p.label, p.suspect = info.Label, max(p.suspect, info.Replayed)
+		ch.insert(now, p)
+		return p, nil
+	}
+	p := &row{seen: at, confirmed: at, channel: ch, suspect: info.Replayed, label: info.Label}
 	inherits := at.Next > 0 || at.Skip > 0 || at.Ended || info.Inherited > 0
-	if inherits && c.greeting.Fresh {
-		return nil, frame.Errorf(frame.CodeConflict, "a fresh start (--fresh) on %s was refused, because an earlier consumer has read from producer %d: use a new run id (--run), or end the other run with shuffled cancel", c.title(), at.Index)
+	if inherits && ch.c.greeting.Fresh {
+		return nil, frame.Errorf(frame.CodeConflict, "a fresh start (--fresh) on %s was refused, because an earlier consumer has read from producer %d: use a new run id (--run), or end the other run with shuffled cancel", ch.c.title(), at.Index)
 	}
-	for _, o := range c.sources {
-		c.checkNotOver(now, o, p)
+	ch.insert(now, p)
+	if inherits || g.suspect && at.Started < ch.c.greeting.Position.Started {
+		ch.tell(EventInherited, p)
 	}
-	c.rows[at.Incarnation], c.known = p, append(c.known, p)
-	if inherits || s.replaced && at.Started < c.greeting.Position.Started {
-		c.tell(EventInherited, p)
-	}
-	if info.Replayed > 0 && at.Next > 0 && !s.replaced {
-		c.doubt(now) // the run has a past that neither it nor the daemon remembers
+	if info.Replayed > 0 && at.Next > 0 && !g.replaced {
+		ch.doubt(now) // the run has a past that neither it nor the daemon remembers
 	}
 	return p, nil
 }
 
-func (c *Consumer) doubt(now time.Time) {
-	if c.doubtSince.IsZero() {
-		c.doubtSince = now
-	}
+func (ch *channel) insert(now time.Time, p *row) {
+	ch.c.checkHistories(now, p.seen.Incarnation)
+	ch.rows[p.seen.Incarnation], ch.known = p, append(ch.known, p)
 }
 
 // spread tells every daemon but one, which may be nil, of a producer's End. Any of them may
@@ -112,8 +119,8 @@ func (c *Consumer) spread(p *row, except *Source) {
 }
 
 // input returns p's place among the inputs, or -1.
-func (c *Consumer) input(p *row) int {
-	if i := p.seen.Index - c.firstInput; i >= 0 && i < len(c.inputs) {
+func (ch *channel) input(p *row) int {
+	if i := p.seen.Index - ch.firstInput; i >= 0 && i < len(ch.inputs) {
 		return i
 	}
 	return -1
@@ -121,59 +128,59 @@ func (c *Consumer) input(p *row) int {
 
 // assignInput gives a newly met producer its index. If it has been superseded, its records
 // are still delivered, but its events no longer count.
-func (c *Consumer) assignInput(p *row) error {
-	i := c.input(p)
+func (ch *channel) assignInput(p *row) error {
+	i := ch.input(p)
 	if i < 0 {
 		return nil
 	}
-	old := c.inputs[i]
+	old := ch.inputs[i]
 	if old != nil && rules.Supersedes(old.seen, p.seen) {
 		return nil
 	}
 	if old != nil && !rules.Supersedes(p.seen, old.seen) {
-		return rules.Rivals(c.greeting.Exchange, p.seen.Index, old.String(), p.String())
+		return rules.Rivals(ch.c.greeting.Exchange, p.seen.Index, old.String(), p.String())
 	}
 	if p.seen.Replace && (old != nil || p.seen.Next == 0) {
-		c.tell(EventProducerReplaced, p)
+		ch.tell(EventProducerReplaced, p)
 	}
-	c.inputs[i] = p
-	c.merge(p, old != nil && old.seen.Ended)
+	ch.inputs[i] = p
+	ch.merge(p, old != nil && old.seen.Ended)
 	return nil
 }
 
 // reportLost tells the application that a producer of an open exchange left without its End.
-func (c *Consumer) reportLost(p *row) {
+func (ch *channel) reportLost(p *row) {
 	if p.running() && !p.reportedLost {
 		p.reportedLost = true
-		c.tell(EventProducerLost, p)
+		ch.tell(EventProducerLost, p)
 	}
 }
 
-func (c *Consumer) forget(p *row) {
-	delete(c.rows, p.seen.Incarnation)
-	c.known = slices.DeleteFunc(c.known, func(q *row) bool { return q == p })
+func (ch *channel) forget(p *row) {
+	delete(ch.rows, p.seen.Incarnation)
+	ch.known = slices.DeleteFunc(ch.known, func(q *row) bool { return q == p })
 }
 
 // expireRows gives up on producers whose daemon was lost with them.
-func (c *Consumer) expireRows(now time.Time) error {
-	for i := len(c.known) - 1; i >= 0; i-- {
-		p := c.known[i]
+func (ch *channel) expireRows(now time.Time) error {
+	for i := len(ch.known) - 1; i >= 0; i-- {
+		p := ch.known[i]
 		if p.orphanedAt.IsZero() || now.Sub(p.orphanedAt) <= p.grace {
 			continue
 		}
 		s := p.source
-		if !c.open() {
-			if p.running() && slices.Contains(c.inputs, p) {
+		if !ch.c.open() {
+			if p.running() && slices.Contains(ch.inputs, p) {
 				return frame.Errorf(frame.CodeProducerLost, "producer %d (%q) of %s has not been heard of for %v, since the link to %s was lost",
-					p.seen.Index, p.label, c.title(), p.grace, s.Describe())
+					p.seen.Index, p.label, ch.c.title(), p.grace, s.Describe())
 			}
 			continue
 		}
 		// The row is what stops repeats, so it stays while its daemon may yet send some, and
 		// well past the time at which the producer gives up.
-		c.reportLost(p)
+		ch.reportLost(p)
 		if now.Sub(p.orphanedAt) > 2*p.grace && (s.Retired() || s.Up() && now.Sub(s.UpAt()) > 2*p.grace) {
-			c.forget(p)
+			ch.forget(p)
 		}
 	}
 	return nil

@@ -159,6 +159,8 @@ func (p *producer) choose(w *world) func() error {
 		return func() error { p.blocked = true; return nil }
 	case p.upstream == nil && p.left == 0 || p.upstream != nil && p.owed == 0:
 		return p.event(frame.KindEnd, 0, func() { p.ended = true })
+	case p.job.group != nil && w.faulty && w.chance(8): // so that the job outlasts some handovers
+		return func() error { p.pause(w, w.upTo(1+w.upTo(timeout))); return nil }
 	case w.chance(40):
 		mark := p.core.Flush()
 		return p.await(w, func() bool { return p.core.Flushed(mark) })
@@ -294,16 +296,23 @@ func (j *job) addConsumer(w *world, index int, at time.Time) {
 	hello.Fresh = j.fresh && c.slot.current == nil
 	c.bufferBytes = cmp.Or(j.bufferBytes, 1<<(10+w.IntN(10)))
 	c.core = consume.New(at, hello, c.bufferBytes, c.driver(w))
+	for _, x := range c.connect(w, c.core) {
+		x.consumer = c
+	}
+	c.slot.current, j.consumers = c, append(j.consumers, c)
+	w.actors = append(w.actors, c)
+}
+
+// connect gives a consumer's process a link to each daemon.
+func (p *process) connect(w *world, core *consume.Consumer) []*link {
 	var addrs [][]string
 	for i := range w.daemons {
 		addrs = append(addrs, []string{strconv.Itoa(i)})
 	}
-	for i, s := range c.core.SetAddrs(addrs) {
-		c.links = append(c.links, newLink(&s.Link, w.daemons[i], &c.process))
-		c.links[i].consumer = c
+	for i, s := range core.SetAddrs(addrs) {
+		p.links = append(p.links, newLink(&s.Link, w.daemons[i], p))
 	}
-	c.slot.current, j.consumers = c, append(j.consumers, c)
-	w.actors = append(w.actors, c)
+	return p.links
 }
 
 func (c *consumer) step(w *world) bool { return c.turn(w, c.core.Tick, c.application) }
@@ -330,14 +339,7 @@ func (c *consumer) application(w *world) {
 		if !c.manual {
 			c.handled()
 		}
-		r := c.core.TakeOne()
-		if r == nil && c.core.Decode() {
-			r = c.core.TakeOne()
-		}
-		if r == nil || len(r.Key) != 8 {
-			w.failf("%v got a malformed fragment", c)
-		}
-		c.checkRecord(w, *r)
+		c.checkRecord(w, takeOne(w, c.core))
 		c.readAt = w.now
 		w.progress(w.now)
 		if out != nil && !out.ended {
@@ -349,6 +351,17 @@ func (c *consumer) application(w *world) {
 	if out != nil {
 		out.notify()
 	}
+}
+
+func takeOne(w *world, core *consume.Consumer) session.Record {
+	r := core.TakeOne()
+	if r == nil && core.Decode() {
+		r = core.TakeOne()
+	}
+	if r == nil || len(r.Key) != 8 {
+		w.failf("a consumer got a malformed fragment")
+	}
+	return *r
 }
 
 func (c *consumer) ask(w *world) {

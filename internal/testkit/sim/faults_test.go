@@ -43,8 +43,9 @@ func flipBit(w *world) {
 	}
 }
 
-func killDaemon(w *world) {
-	d := pick(w, w.daemons...)
+func killDaemon(w *world) { pick(w, w.daemons...).kill(w) }
+
+func (d *daemon) kill(w *world) {
 	if d.hub == nil {
 		return
 	}

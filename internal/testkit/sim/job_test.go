@@ -28,7 +28,8 @@ type job struct {
 	producers   []*producer // every incarnation
 	consumers   []*consumer
 	slots       []*slot
-	upstream    *job // whose consumers feed its producers
+	group       *group // reads it in place of consumers, or nil
+	upstream    *job   // whose consumers feed its producers
 
 	records, burst, bigEvery int
 	events, skipsBarriers    bool
@@ -92,8 +93,9 @@ func (j *job) start(w *world) {
 		w.socketBytes = max(w.socketBytes, 20_000)
 	}
 	for i := range j.declaration.Consumers {
-		j.slots = append(j.slots, &slot{watermark: math.MinInt64})
-		j.addConsumer(w, i, j.startTime(w))
+		if j.slots = append(j.slots, &slot{watermark: math.MinInt64}); j.group == nil {
+			j.addConsumer(w, i, j.startTime(w))
+		}
 	}
 	for i := range max(j.declaration.Producers, 1) {
 		if p := j.addProducer(w, i, false, w.anyDaemon(), j.startTime(w)); j.upstream != nil {
@@ -130,6 +132,9 @@ func (j *job) minimumBytes(w *world) int {
 }
 
 func (j *job) running() bool {
+	if j.group != nil {
+		return slices.ContainsFunc(j.producers, (*producer).running) || j.group.running()
+	}
 	return slices.ContainsFunc(j.producers, (*producer).running) ||
 		j.routing.Producers > 0 && slices.ContainsFunc(j.slots, func(s *slot) bool { return s.current.running() })
 }
@@ -175,11 +180,18 @@ func (j *job) judge(w *world, excused bool) bool {
 	return problem != nil || j.doomed || slices.ContainsFunc(j.slots, func(s *slot) bool { return s.downstream != nil && s.current.running() })
 }
 
-func (j *job) problem() error {
+func (j *job) producerProblem() error {
 	for _, p := range j.producers {
 		if !p.dead && !p.finished && !j.doomed {
 			return fmt.Errorf("%v did not finish: %s; waiting for %q", p, fmt.Sprint(p.err), p.core.WaitingFor())
 		}
+	}
+	return nil
+}
+
+func (j *job) problem() error {
+	if err := j.producerProblem(); err != nil {
+		return err
 	}
 	for _, s := range j.slots {
 		c := s.current

@@ -40,7 +40,8 @@ func value(dst []byte, p *producer, e entry) []byte {
 	return append(binary.BigEndian.AppendUint32(append(dst, byte(p.serial)), e.number), filling(e)...)
 }
 
-func (c *consumer) checkRecord(w *world, d session.Record) {
+// checkRecord returns the record's producer, unless that is of another run.
+func (c *consumer) checkRecord(w *world, d session.Record) *producer {
 	value := d.Value
 	if len(value) < 5 || int(value[0]) >= len(w.producers) {
 		w.failf("%v got a record that nobody sent: %x", c, value)
@@ -48,7 +49,7 @@ func (c *consumer) checkRecord(w *world, d session.Record) {
 	p, number := w.producers[value[0]], binary.BigEndian.Uint32(value[1:])
 	if p.job != c.job {
 		c.checkForeign(w, "a record", p)
-		return
+		return nil
 	}
 	s := &p.streams[c.index]
 	i, found := slices.BinarySearchFunc(s.entries, number, func(e entry, n uint32) int { return int(e.number) - int(n) })
@@ -71,6 +72,7 @@ func (c *consumer) checkRecord(w *world, d session.Record) {
 	if !c.superseded { // what a fenced consumer reads, its successor cannot know of
 		s.delivered = max(s.delivered, i+1)
 	}
+	return p
 }
 
 // meet notes a producer that a daemon has told c of.

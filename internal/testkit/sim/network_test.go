@@ -85,6 +85,7 @@ type daemon struct {
 	startAt        time.Time
 	tickAt, lateAt time.Time
 	stoppedUntil   time.Time
+	skew           time.Duration // of its clock
 	index          int
 	left           bool
 }
@@ -96,8 +97,15 @@ func (d *daemon) start(w *world) {
 	})
 	if w.frozen {
 		d.hub.BufferTimeout = 0
+		return
 	}
+	if w.skewed { // so that a restarted coordinator's clock may be behind its epochs
+		d.skew = w.upTo(3 * time.Second)
+	}
+	d.hub.StartedAt = d.now(w)
 }
+
+func (d *daemon) now(w *world) time.Time { return w.now.Add(d.skew) }
 
 // logger notes whose end the daemon says that it has seen.
 func (d *daemon) logger(w *world) zerolog.Logger {
@@ -116,7 +124,7 @@ func (d *daemon) logger(w *world) zerolog.Logger {
 
 // stop ends the daemon, and checks that it gives everything back.
 func (d *daemon) stop(w *world) {
-	d.hub.Close(w.now)
+	d.hub.Close(d.now(w))
 	for _, c := range append(d.conns, d.closing...) {
 		if c.Close(); c.link != nil {
 			c.link.Released()
@@ -158,11 +166,11 @@ func (d *daemon) step(w *world) bool {
 		return !w.now.Before(c.releaseAt)
 	})
 	if !w.frozen && !w.now.Before(d.tickAt) {
-		d.tickAt = w.now.Add(min(d.hub.Tick(w.now), exchange.TickFor(timeout)))
+		d.tickAt = w.now.Add(min(d.hub.Tick(d.now(w)), exchange.TickFor(timeout)))
 	}
 	if d.hub.Dirty() || !d.lateAt.IsZero() && !w.now.Before(d.lateAt) {
 		busy, d.lateAt = true, time.Time{}
-		if again := d.hub.Flush(w.now); again > 0 {
+		if again := d.hub.Flush(d.now(w)); again > 0 {
 			d.lateAt = w.now.Add(again)
 		}
 	}
@@ -179,7 +187,7 @@ func (d *daemon) serve(w *world, c *conn) bool {
 		c.link.Writable()
 	case len(c.up.bytes) > 0 && c.link != nil:
 		d.serving = c.job
-		c.link.Receive(w.now, c.up.read(w))
+		c.link.Receive(d.now(w), c.up.read(w))
 		d.serving = nil
 	case len(c.up.bytes) > 0:
 		c.hello = append(c.hello, c.up.read(w)...)
@@ -190,14 +198,14 @@ func (d *daemon) serve(w *world, c *conn) bool {
 				c.Close()
 				return true
 			}
-			c.link = d.hub.Attach(w.now, c, hello, c.job.layerBytes)
+			c.link = d.hub.Attach(d.now(w), c, hello, c.job.layerBytes)
 		} else if !errors.Is(err, frame.ErrIncomplete) {
 			c.Close()
 		}
 	case c.up.ended:
 		c.Close()
 		if c.link != nil {
-			c.link.Closed(w.now)
+			c.link.Closed(d.now(w))
 		}
 	default:
 		return false
@@ -211,6 +219,7 @@ type link struct {
 	daemon     *daemon
 	process    *process
 	consumer   *consumer // or nil
+	member     *member   // or nil
 	gotData    bool      // on this connection
 	received   int       // on this connection
 	conn       *conn
@@ -313,11 +322,13 @@ func (x *link) read(w *world) bool {
 				x.trace(w, h.Type, payload)
 			}
 			x.gotData = x.gotData || h.Type == frame.TypeData
-			if h.Type == frame.TypeProducer {
+			if x.member != nil {
+				x.member.observe(w, x, h.Type, payload)
+			} else if h.Type == frame.TypeProducer {
 				p, _ := frame.ParseProducer(payload)
 				x.consumer.meet(w, p.Position.Incarnation)
 			}
-			if err = x.Receive(w.now, h.Type, b); h.Type == frame.TypeData {
+			if err = x.Receive(w.now, h.Type, b); h.Type == frame.TypeData && x.consumer != nil {
 				x.consumer.checkMemory(w)
 			}
 		}
@@ -329,7 +340,7 @@ func (x *link) read(w *world) bool {
 }
 
 func (x *link) trace(w *world, t frame.Type, payload []byte) {
-	e := w.log.Info().Int("daemon", x.daemon.index).Int("job", x.process.job.serial).Bool("consumer", x.consumer != nil).Int("index", x.process.index)
+	e := w.log.Info().Int("daemon", x.daemon.index).Int("job", x.process.job.serial).Bool("consumer", x.consumer != nil || x.member != nil).Int("index", x.process.index)
 	switch t {
 	case frame.TypeWelcome:
 		e.Msg("welcomed")
@@ -338,6 +349,14 @@ func (x *link) trace(w *world, t frame.Type, payload []byte) {
 	case frame.TypeProducer:
 		p, _ := frame.ParseProducer(payload)
 		e.Interface("producer", p).Send()
+	case wire.TypeInput:
+		in, _ := wire.ParseInput(payload)
+		e.Interface("input", in).Send()
+	case wire.TypeGranted, wire.TypeDenied, wire.TypeOrder:
+		n, _ := wire.ParseNote(payload)
+		e.Uint8("type", uint8(t)).Interface("note", n).Send()
+	case wire.TypePhase:
+		e.Hex("phase", payload).Send()
 	}
 }
 

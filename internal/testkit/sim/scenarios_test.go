@@ -23,6 +23,10 @@ var scenarios = []scenario{
 	{"pressure", 1, pressure},
 	{"short-links", 1, shortLinks},
 	{"frozen", 2, frozenClock},
+	{"groups", 4, groups},
+	{"handovers", 4, handovers},
+	{"timeless-groups", 1, timelessGroups},
+	{"checkpoints", 1, checkpoints},
 }
 
 func (w *world) judgeAll() (excused bool) {

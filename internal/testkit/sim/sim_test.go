@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -72,7 +73,7 @@ func TestSeeds(t *testing.T) {
 		workers.Go(func() {
 			for seed := first + next.Add(1) - 1; seed <= last && failed.Load() < 8; seed = first + next.Add(1) - 1 {
 				i := scenarioOf(seed)
-				if *kinds != "" && !strings.Contains(*kinds, scenarios[i].name) {
+				if *kinds != "" && !slices.Contains(strings.Split(*kinds, ","), scenarios[i].name) {
 					continue
 				}
 				w, excused, err := simulate(seed)

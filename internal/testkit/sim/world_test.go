@@ -34,9 +34,11 @@ type world struct {
 	linkBytes   int // a consumer's connection is cut after this many; 0 for never
 	features    frame.Features
 	frozen      bool // the clock stands still
+	skewed      bool // daemons' clocks differ
 	faults      []func(*world)
 	faulty      bool
 	daemonLost  bool
+	reached     [hardCases]bool
 
 	steps, quiet int
 	progressAt   time.Time // when a consumer last got a record, or its handler will return
@@ -155,6 +157,9 @@ func (w *world) endClients() {
 		}
 		for _, c := range j.consumers {
 			c.kill(w)
+		}
+		if j.group != nil {
+			j.group.end(w)
 		}
 	}
 	w.actors = slices.DeleteFunc(w.actors, func(a actor) bool { _, isDaemon := a.(*daemon); return !isDaemon })

@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	supported = frame.FeatureEvents | frame.FeatureChecksum | stream.Codecs | wire.FeatureRuns | wire.FeatureShared
+	supported = frame.FeatureEvents | frame.FeatureChecksum | stream.Codecs | wire.FeatureRuns | wire.FeatureShared | wire.FeatureGroups | wire.FeatureCheckpoints
 
 	tlsHandshakeRecord = 0x16 // the first byte that a TLS client sends
 	lightHelloBytes    = 2 << 10
