@@ -96,6 +96,7 @@ func (r *Report) addDaemon(a answer) {
 	}
 	r.Draining, r.MemoryBytes, r.Connections = r.Draining || d.Draining, r.MemoryBytes+d.MemoryBytes, r.Connections+d.Connections
 	r.Totals.Add(d.Totals)
+	r.Store = r.Store.plus(d.Store, a.addr)
 	*p = Pool{
 		p.TotalBytes + q.TotalBytes, p.ReservedBytes + q.ReservedBytes, p.LentBytes + q.LentBytes, p.ChargedBytes + q.ChargedBytes,
 		p.FreeBytes + q.FreeBytes, p.UsedBytes + q.UsedBytes, p.SharedBytes + q.SharedBytes,

@@ -67,6 +67,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	for _, cause := range causes {
 		send(prometheus.GaugeValue, "exchanges", "Exchanges, by what is holding them back.", float64(r.causes[cause]), prometheus.Labels{"cause": string(cause)})
 	}
+	sender(out).store(r.Store)
 	if c.exchanges > 0 {
 		gauge("exchanges_without_series", "Exchanges beyond --exchange-metrics.", float64(sender(out).exchanges(r, c.exchanges)))
 	}

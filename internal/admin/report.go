@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/internal/exchange"
+	"github.com/shuffled-dev/shuffled/internal/store"
 	"github.com/shuffled-dev/shuffled/memseg"
 )
 
@@ -37,6 +38,7 @@ type Snapshot struct {
 	Pool        memseg.Stats
 	Totals      exchange.Totals
 	Exchanges   []exchange.Status
+	Store       *store.Status // nil without a data directory
 }
 
 // Report is the body of /status, or several merged. docs/operations.md describes its fields.
@@ -59,6 +61,7 @@ type Report struct {
 	ExchangeCount int             `json:"exchange_count"`
 	EndedCount    int             `json:"ended_count"` // of those, the failed and refused
 	Exchanges     []Exchange      `json:"exchanges"`   // the worst first
+	Store         *Store          `json:"store,omitempty"`
 
 	// For metrics, over all exchanges and not only those listed.
 	causes map[Cause]int
@@ -81,7 +84,7 @@ type Pool struct {
 func newReport(s Snapshot, filter string) *Report {
 	p := s.Pool
 	r := &Report{
-		ID: fmt.Sprintf("%016x", s.ID), Listen: s.Listen, Filter: filter,
+		ID: fmt.Sprintf("%016x", s.ID), Listen: s.Listen, Filter: filter, Store: newStore(s.Store, filter),
 		Time: s.Time, Draining: s.Draining, MemoryBytes: s.MemoryBytes, Connections: s.Connections, Totals: s.Totals,
 		Pool: Pool{TotalBytes: p.Total, ReservedBytes: p.Reserved, LentBytes: p.Lent, ChargedBytes: p.Charged, FreeBytes: p.Free(), UsedBytes: p.InUse, SharedBytes: p.Shared},
 	}
@@ -97,7 +100,7 @@ func newReport(s Snapshot, filter string) *Report {
 	r.Notes = r.warnings("the daemon")
 	addr, everywhere := localAddr(s.Listen)
 	r.list(all, names, viewpoint{addr: addr, localOnly: everywhere})
-	if r.ExchangeCount == r.EndedCount && filter == "" && addr != "" && !r.Draining {
+	if r.ExchangeCount == r.EndedCount && filter == "" && addr != "" && !r.Draining && !r.Store.hasRuns() {
 		r.Example = example(addr, s.ClientFlags)
 	}
 	return r
@@ -122,7 +125,7 @@ func (r *Report) warnings(daemon string) (notes []string) {
 	if r.Draining {
 		notes = append(notes, sentence(daemon+" is shutting down"))
 	}
-	return notes
+	return append(notes, r.Store.warnings(daemon)...)
 }
 
 // list diagnoses all the exchanges, and lists as many as fit. The filter has left out
@@ -214,6 +217,8 @@ func (r *Report) summarize(notable int) {
 		r.Cause, r.Diagnosis = r.Exchanges[0].Cause, r.Exchanges[0].Diagnosis
 	case live > 0:
 		r.Diagnosis = fmt.Sprintf("Nothing is holding back any of the %d exchanges.", live)
+	case r.Store.hasRuns():
+		r.Diagnosis = fmt.Sprintf("No exchange is running in memory. The disk holds %s.", plural(r.Store.RunCount, "stored run"))
 	case len(r.OtherNames) > 0:
 		var names []string
 		for _, name := range r.OtherNames {

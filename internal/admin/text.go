@@ -29,6 +29,7 @@ func (r *Report) Text() string {
 	row(w)
 	r.overview(w)
 	r.tables(w)
+	r.Store.table(w)
 	if earlier := where(r.Exchanges, func(x *Exchange) bool { return x.Past && !strings.Contains(r.Diagnosis, x.Diagnosis) }); len(earlier) > 0 {
 		row(w)
 		row(w, "earlier failures:")

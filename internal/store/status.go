@@ -20,6 +20,14 @@ type Counts struct {
 	BytesRead    uint64 `json:"bytes_read"`    // of blocks, for consumers
 }
 
+// Add adds o to c.
+func (c *Counts) Add(o Counts) {
+	*c = Counts{
+		c.Begun + o.Begun, c.Committed + o.Committed, c.Failed + o.Failed, c.Damaged + o.Damaged, c.Expired + o.Expired,
+		c.Records + o.Records, c.BytesWritten + o.BytesWritten, c.BytesRead + o.BytesRead,
+	}
+}
+
 // Status is a snapshot of a store.
 type Status struct {
 	UsedBytes   int64       `json:"used_bytes"`

@@ -6,6 +6,7 @@ import { $, fill, write } from "./dom.js";
 import { drawExchange } from "./exchange.js";
 import { clock, plural, printable, span } from "./format.js";
 import { causes, ended, keyOf, secondsBetween, titleOf } from "./report.js";
+import { drawStore } from "./stored.js";
 
 /** @import {Exchange, Report} from "./report.js" */
 
@@ -51,6 +52,7 @@ function draw() {
   const spokenOf = drawDiagnosis(report, open);
   drawFailures(report);
   drawPool(report);
+  drawStore(report.store);
 
   const shown = live.find((x) => keyOf(x) === chosen) ?? live[0];
   fill($("#exchanges"), "#choice-template", live, (label, x) => drawChoice(label, x, x === shown), keyOf);

@@ -13,7 +13,7 @@ import { printable, span } from "./format.js";
  *   producer_count: number, consumer_count: number, producers: Client[], consumers: Client[]}} Exchange
  * @typedef {{id: string, time: string, listen?: string[], example?: string[], cause: string, diagnosis: string, notes?: string[],
  *   draining: boolean, memory_bytes: number, connections: number, pool: Record<string, number>, totals: Record<string, number>,
- *   exchange_count: number, ended_count: number, exchanges: Exchange[]}} Report
+ *   exchange_count: number, ended_count: number, exchanges: Exchange[], store?: import("./stored.js").Store}} Report
  * @typedef {{tone: "ok" | "warn" | "bad" | "idle", word: string}} Look
  */
 

@@ -93,7 +93,7 @@ func (l *ledger) closed(p *producer) {
 		frame.CodeDiskFailed:  w.faults&faultDiskError != 0,
 		frame.CodeDamaged:     w.faults&(faultPower|faultHarm|faultDiskError) != 0,
 		frame.CodeMissing:     w.faults&(faultPower|faultHarm|faultDiskError|faultFull|faultQuota) != 0 || s.attempts > 1,
-		frame.CodeUnsupported: l.harmed, // a flipped bit in the version
+		frame.CodeUnsupported: l.harmed, // a flipped bit in the version of its committed file
 	} {
 		if excused && errors.Is(err, code) {
 			w.note("attempt failed: " + code.Error())
