@@ -1,10 +1,6 @@
 package memseg
 
-import (
-	"encoding/binary"
-
-	"github.com/shuffled-dev/shuffled/internal/ring"
-)
+import "github.com/shuffled-dev/shuffled/internal/ring"
 
 // BufferBuilder is a byte log over segments, after Flink's class of that name. What
 // is appended may span segments, and readers can take any written range while
@@ -56,29 +52,6 @@ func Scatter(logs []BufferBuilder, src []byte, pieces []Piece) {
 		// Two fixed moves. What they copy beyond the piece is overwritten by the next.
 		to, from := (*[short]byte)(b.tail[b.fill:b.fill+short]), (*[short]byte)(src[start:start+short])
 		*(*[16]byte)(to[:16]), *(*[16]byte)(to[16:]) = [16]byte(from[:16]), [16]byte(from[16:])
-		b.fill += n
-	}
-}
-
-// ScatterHeads is Scatter for a source that somebody may be changing. The first 8 bytes of each
-// piece, or all if it is shorter, are taken from its head instead, in little-endian order.
-func ScatterHeads(logs []BufferBuilder, src []byte, pieces []Piece, heads []uint64) {
-	const short = 32
-	for i, p := range pieces[:len(heads)] {
-		b, start, n := &logs[p.Log], int(p.Start), int(p.End-p.Start)
-		if b.fill+max(n, short) > len(b.tail) {
-			b.Append(binary.LittleEndian.AppendUint64(make([]byte, 0, 8), heads[i])[:min(n, 8)])
-			b.Append(src[start+min(n, 8) : start+n])
-			continue
-		}
-		to := (*[short]byte)(b.tail[b.fill : b.fill+short])
-		if n > short || start+short > len(src) {
-			copy(b.tail[b.fill:], src[start:start+n])
-		} else {
-			from := (*[short]byte)(src[start : start+short])
-			*(*[8]byte)(to[8:16]), *(*[16]byte)(to[16:]) = [8]byte(from[8:16]), [16]byte(from[16:])
-		}
-		binary.LittleEndian.PutUint64(to[:], heads[i])
 		b.fill += n
 	}
 }

@@ -211,17 +211,18 @@ func TestAProducerThatScribblesSpoilsOnlyItsOwnRecords(t *testing.T) {
 		}
 		return nil
 	})
-	batch := frame.Batch{Count: 2000, Body: bytes.Repeat(frame.AppendRecord(nil, make([]byte, 8), make([]byte, 8)), 2000)}
 	for round := range rounds {
+		record := frame.AppendRecord(nil, make([]byte, 8), make([]byte, 8+round%2*400))
+		batch := frame.Batch{Count: 60_000 / len(record), Body: bytes.Repeat(record, 60_000/len(record))}
 		hello.Position.Incarnation, hello.Grace = uint64(1+round), time.Millisecond
 		p := greetWithOutbox(t, s, hello)
 		n := p.put(batch)
 		p.point(0, n)
 		for began := time.Now(); time.Since(began) < 200*time.Microsecond; { // lengths come and go
-			length := p.outbox[32+18*rand.IntN(batch.Count):]
+			length := p.outbox[32+len(record)*rand.IntN(batch.Count):]
 			binary.LittleEndian.PutUint16(length, uint16(rand.Uint32()))
 			_ = time.Now()
-			binary.LittleEndian.PutUint16(length, 0x0808)
+			copy(length, record[:2])
 		}
 		p.Close()
 		ok(t, sendNumbered(j.ctx, honest, round, round+1, 100))

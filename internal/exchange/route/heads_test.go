@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	"github.com/shuffled-dev/shuffled/frame"
-	"github.com/shuffled-dev/shuffled/memseg"
 )
 
 // FuzzHeads is for lengths that change between the first pass and the second. They must be
@@ -20,17 +19,13 @@ func FuzzHeads(f *testing.F) {
 	f.Add([]byte{0x80, 0x80, 0x80, 0x80, 0, 0}, uint16(6), false)
 	f.Add([]byte{0, 0x80, 0x80, 0x80, 0x80, 0}, uint16(6), false)
 	f.Fuzz(func(t *testing.T, start []byte, size uint16, fixed bool) {
-		body, width := make([]byte, int(size)+8), uint64(0)
+		body, width := make([]byte, int(size)+8), 0
 		if copy(body, start); fixed {
 			width = 8
 		}
 		key, value, end := frame.ParseRecord(body[:size])
-		want := end > 0 && end == int(size) && (!fixed || value-key == 8)
-		if _, got := readAnyHead(body[:size], width); got != want {
-			t.Errorf("%x in %d bytes: whole is %v", start, size, got)
-		}
-		if readShortHeads(body, []memseg.Piece{{End: uint32(size)}}, make([]uint64, 1), width) == 1 && !want {
-			t.Errorf("%x in %d bytes passes for a short record", start, size)
+		if got := addsUp((*[8]byte)(body), int(size), width); got != (end > 0 && end == int(size) && (!fixed || value-key == 8)) {
+			t.Errorf("%x in %d bytes: got %v", start, size, got)
 		}
 	})
 }

@@ -37,8 +37,8 @@ type Router struct {
 	pieces    [frame.MaxBatchRecords]memseg.Piece
 	shares    []share // by channel; zero between batches
 	fragments []Fragment
-	starts    []int // of each fragment, in its log
-	heads     [frame.MaxBatchRecords]uint64
+	starts    []int           // of each fragment, in its log
+	private   [256 << 10]byte // a copy from shared memory
 }
 
 // Route appends b to the logs. It returns the fragments, and where each record lies in the

@@ -11,32 +11,32 @@ import (
 // ErrChanged is for a batch that the producer wrote to while it was being routed.
 var ErrChanged = frame.Errorf(frame.CodeMalformed, "the outbox has changed where the producer said that it holds batches: leave a batch as it is until it is confirmed")
 
+// inPlaceBytes is the mean size of record from which guarding each one costs less than a copy
+// of the whole batch, which stays in the processor's cache.
+const inPlaceBytes = 384
+
 // RouteShared is Route for a batch of records in memory that its producer can change meanwhile.
+// Changed bytes can spoil a key or a value, but every fragment stays well formed.
 //
-// Each record's lengths are read once more, checked, and written to the log from what was
-// checked. So changed bytes can spoil a key or a value, but every fragment stays well formed.
-// When the records have been copied, current says whether the memory still holds this batch
-// at all. If not, they are taken out again.
+// When the records have been read, current says whether the memory still holds this batch
+// at all. If not, the batch leaves no trace.
 func (r *Router) RouteShared(logs []memseg.BufferBuilder, from *Source, b frame.Batch, current func() bool) ([]Fragment, []memseg.Piece, error) {
+	if len(b.Body) < inPlaceBytes*b.Count && len(b.Body) <= len(r.private) {
+		if b.Body = r.private[:copy(r.private[:], b.Body)]; !current() {
+			return nil, nil, ErrChanged
+		}
+		return r.Route(logs, from, b)
+	}
 	pieces, err := r.plan(from, b)
 	if err != nil {
 		return nil, nil, err
 	}
-	heads, whole := r.heads[:len(pieces)], true
-	keyWidth := uint64(0)
+	keyWidth := 0
 	if from.Routing.Partitioner == selector.Hash {
-		keyWidth = uint64(from.Routing.KeyType.Width())
-	}
-	for i := 0; i < len(pieces) && whole; i++ {
-		if i += readShortHeads(b.Body, pieces[i:], heads[i:], keyWidth); i < len(pieces) {
-			heads[i], whole = readAnyHead(b.Body[pieces[i].Start:pieces[i].End], keyWidth)
-		}
+		keyWidth = from.Routing.KeyType.Width()
 	}
 	r.beginFragments(logs, from, b)
-	if whole {
-		memseg.ScatterHeads(logs, b.Body, pieces, heads)
-	}
-	if !whole || !current() {
+	if !scatterChecked(logs, b.Body, pieces, keyWidth) || !current() {
 		for i, f := range r.fragments {
 			logs[f.Channel].Truncate(r.starts[i])
 		}
@@ -45,36 +45,28 @@ func (r *Router) RouteShared(logs []memseg.BufferBuilder, from *Source, b frame.
 	return r.finish(from, b), pieces, nil
 }
 
-// readShortHeads reads the first 8 bytes of leading short records, for as long as their lengths
-// add up. A key may have any width if keyWidth is 0.
-func readShortHeads(body []byte, pieces []memseg.Piece, heads []uint64, keyWidth uint64) (n int) {
-	for ; n < len(pieces); n++ {
-		p := pieces[n]
-		if int(p.Start)+8 > len(body) {
-			break
+// scatterChecked reads each record's lengths once more, and writes them to the log from what it
+// has checked. It stops if they no longer add up. A key may have any width if keyWidth is 0.
+func scatterChecked(logs []memseg.BufferBuilder, body []byte, pieces []memseg.Piece, keyWidth int) bool {
+	var head [8]byte
+	for _, p := range pieces {
+		record := body[p.Start:p.End]
+		n := copy(head[:], record)
+		if !addsUp(&head, len(record), keyWidth) {
+			return false
 		}
-		head := binary.LittleEndian.Uint64(body[p.Start : p.Start+8])
-		key, rest, last := head&0xff, head>>8&0xff+2, uint64(0)
-		if head&0x8000 != 0 {
-			last = head >> 16 & 0xff
-			rest += last<<7 - 0x80 + 1
-		}
-		if key|last >= 0x80 || key+rest != uint64(p.End-p.Start) || keyWidth != 0 && key != keyWidth {
-			break
-		}
-		heads[n] = head
+		logs[p.Log].Append(head[:n])
+		logs[p.Log].Append(record[n:])
 	}
-	return n
+	return true
 }
 
-// readAnyHead is the same for one record of any size.
-func readAnyHead(record []byte, keyWidth uint64) (head uint64, whole bool) {
-	var b [8]byte
-	copy(b[:], record)
-	key, n := binary.Uvarint(b[:4])
+// addsUp reports whether head starts a record of that size.
+func addsUp(head *[8]byte, size, keyWidth int) bool {
+	key, n := binary.Uvarint(head[:4])
 	if n <= 0 {
-		return 0, false
+		return false
 	}
-	value, m := binary.Uvarint(b[n : n+4])
-	return binary.LittleEndian.Uint64(b[:]), m > 0 && uint64(n+m)+key+value == uint64(len(record)) && (keyWidth == 0 || key == keyWidth)
+	value, m := binary.Uvarint(head[n : n+4])
+	return m > 0 && n+m+int(key+value) == size && (keyWidth == 0 || int(key) == keyWidth)
 }

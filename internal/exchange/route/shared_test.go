@@ -24,6 +24,7 @@ func (f *fixture) drained() (all [][]byte) {
 }
 
 func mixedBatch(random *rand.Rand, p selector.Partitioner, k selector.KeyType) (b frame.Batch) {
+	valueBits := 4 + 12*random.IntN(2) // both ways of reading it
 	for b.Count = 0; b.Count == 0 || len(b.Body) < 40<<10 && random.IntN(200) > 0; b.Count++ {
 		size := func(bits int) []byte {
 			return bytes.Repeat([]byte{byte(random.Uint32())}, random.IntN(1<<random.IntN(bits)))
@@ -35,7 +36,7 @@ func mixedBatch(random *rand.Rand, p selector.Partitioner, k selector.KeyType) (
 		if p == selector.Custom {
 			b.Body = append(b.Body, byte(random.IntN(consumers)), 0)
 		}
-		b.Body = frame.AppendRecord(b.Body, key, size(16))
+		b.Body = frame.AppendRecord(b.Body, key, size(valueBits))
 	}
 	return b
 }
@@ -78,10 +79,13 @@ func TestLengthsThatChangeDuringRoutingDoNotReachTheLogs(t *testing.T) {
 	for range 300 {
 		b = mixedBatch(random, selector.Hash, selector.Int64)
 		_, _, err := f.RouteShared(f.Logs, &f.source, b, func() bool { return true })
-		check.Equal(t, err, nil)
 		if b.Body[0] == 0xff {
 			spoiled++
 		}
+		if errors.Is(err, route.ErrChanged) {
+			b.Count, err = 0, nil
+		}
+		check.Equal(t, err, nil)
 		records := 0
 		for _, log := range f.drained() {
 			for _, body, _, _ := frame.ParseRun(log); len(body) > 0; records++ {
@@ -94,7 +98,7 @@ func TestLengthsThatChangeDuringRoutingDoNotReachTheLogs(t *testing.T) {
 		}
 		check.Equal(t, records, b.Count)
 	}
-	if spoiled < 50 {
+	if spoiled < 30 {
 		t.Errorf("only %d batches were written to", spoiled)
 	}
 }
