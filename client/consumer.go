@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"sync/atomic"
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
@@ -26,6 +27,9 @@ type ConsumerConfig struct {
 	// Index is this consumer's place among the exchange's consumers, from 0. A new
 	// consumer takes it over from any earlier one, with all that was not confirmed.
 	Index int
+	// LastIndex, if it is above Index, reads the channels from Index to LastIndex, inclusive.
+	// Only a stored exchange can be read so: the consumer waits until there is one.
+	LastIndex int
 	// Fresh makes this consumer fail with ErrConflict rather than inherit an earlier one's
 	// progress, or displace one that is connected.
 	Fresh bool
@@ -69,6 +73,11 @@ type ConsumerConfig struct {
 // Consumer reads one channel of an exchange or, as a member of its group, any number of
 // partitions. It must be closed. It belongs to one
 // goroutine at a time, except for WaitingFor; to interrupt a read, end its context.
+//
+// It finds out by itself if the exchange is a stored one (see [ProducerConfig].Store). It then
+// waits until all its producers have closed, and reads from the start. Reading changes
+// nothing, so confirming, Fresh and Abort have no effect on others. There are no events,
+// groups or checkpoints.
 type Consumer struct {
 	batch   []session.Record
 	onEvent func(Event) error
@@ -77,6 +86,9 @@ type Consumer struct {
 	m     monitor
 	core  *consume.Consumer
 	rings shm.Rings
+
+	stored     atomic.Pointer[storedReader] // takes the place of core, but for the records at hand
+	readStored func() *storedReader         // nil if the consumer cannot
 }
 
 // NewConsumer checks c and returns at once. It connects in the background, so a
@@ -89,6 +101,9 @@ func NewConsumer(c ConsumerConfig) (*Consumer, error) {
 	}
 	if hello.Consumer, hello.Manual, hello.Fresh = true, c.ManualConfirm, c.Fresh; c.Fresh {
 		hello.Required = wire.FeatureRuns
+	}
+	if err := c.checkRange(); err != nil {
+		return nil, err
 	}
 	names, err := checkAddrs(c.Addrs)
 	if err != nil {
@@ -103,7 +118,23 @@ func NewConsumer(c ConsumerConfig) (*Consumer, error) {
 		return nil, err
 	}
 	consumer.core = core
-	discover(m, core, &consumer.rings, names, c.Options, hello.Timeout)
+	if c.canReadStored() {
+		consumer.readStored = func() *storedReader { return newStoredReader(c, hello, names) }
+	}
+	if c.LastIndex > c.Index {
+		core.Fail(now, frame.CodeStored)
+		consumer.switchToStored(core.Err())
+		return consumer, nil
+	}
+	discover(m, names, hello.Timeout, &core.Unresolved, func(addrs [][]string) {
+		for _, s := range core.SetAddrs(addrs) {
+			dialer := c.dialer(names[s.Name], s.Addr, hello.Timeout)
+			if c.mayShare(s.Addr) {
+				dialer.Sharing = &consumer.rings
+			}
+			(&link{monitor: m, dialer: dialer, core: &s.Link, consumer: true, shadowed: s.Shadowed, timeout: hello.Timeout}).start()
+		}
+	})
 	m.workers.Go(func() {
 		m.keepTime(func(now time.Time) (time.Duration, bool) { return core.Tick(now), !core.Gone() })
 	})
@@ -150,6 +181,7 @@ func (c *Consumer) fail(err error) error {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
 	c.core.Reject(time.Now(), err)
+	c.stored.Load().fail(err)
 	return err
 }
 
@@ -213,7 +245,13 @@ func (c *Consumer) Records(ctx context.Context) iter.Seq2[Record, error] {
 // not wait and there is none, it returns consume.ErrEmpty.
 func (c *Consumer) nextFragment(ctx context.Context, wait bool) error {
 	for {
+		if s := c.stored.Load(); s != nil {
+			return s.advance(ctx, wait, c.core)
+		}
 		event, err := c.advance(ctx, wait)
+		if c.switchToStored(err) {
+			continue
+		}
 		if err != nil || c.core.AtHand() {
 			return err
 		}
@@ -268,6 +306,15 @@ func (c *Consumer) Confirm() {
 // [ProducerConfig.CSVHeader] it waits for a header that is not empty, and returns "" only if
 // all this consumer's producers have closed without one.
 func (c *Consumer) Schema(ctx context.Context) (string, error) {
+	if c.stored.Load() == nil {
+		if schema, err := c.liveSchema(ctx); !c.switchToStored(err) {
+			return schema, err
+		}
+	}
+	return c.stored.Load().schema(ctx)
+}
+
+func (c *Consumer) liveSchema(ctx context.Context) (string, error) {
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
 	for {
@@ -292,6 +339,8 @@ func (c *Consumer) Schema(ctx context.Context) (string, error) {
 func (c *Consumer) Close() { _ = c.Leave(context.Background()) } // OnEvent has heard of any state that was not taken
 
 func (c *Consumer) disconnect() {
+	c.stored.Load().close()
+	c.readStored = nil
 	c.m.mu.Lock()
 	for c.core.Close(time.Now()); !c.core.Gone(); c.core.Close(time.Now()) {
 		_ = c.m.wait(context.Background()) // the session bounds this, by Grace
@@ -320,6 +369,9 @@ func (c *Consumer) Abort(reason error) error {
 // WaitingFor says who is absent, such as "producer 1" or a daemon and the last error,
 // for a message to a person. It is empty when nobody is.
 func (c *Consumer) WaitingFor() string {
+	if s := c.stored.Load(); s != nil {
+		return s.waitingFor()
+	}
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
 	return c.core.WaitingFor()

@@ -9,9 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shuffled-dev/shuffled/internal/session/consume"
 	"github.com/shuffled-dev/shuffled/internal/stream"
-	"github.com/shuffled-dev/shuffled/internal/transport/shm"
 )
 
 // lookupHost is replaced by tests.
@@ -54,16 +52,17 @@ func resolve(ctx context.Context, name string) ([]string, error) {
 // discovery keeps a consumer's sources in step with what its names resolve to.
 type discovery struct {
 	*monitor
-	core     *consume.Consumer
-	rings    *shm.Rings
-	options  Options
-	timeout  time.Duration
-	names    []string
-	resolved [][]string // by name; guarded by the lock
+	timeout    time.Duration
+	names      []string
+	unresolved *string
+	connect    func(addrs [][]string)
+	resolved   [][]string // by name; guarded by the lock
 }
 
-func discover(m *monitor, core *consume.Consumer, rings *shm.Rings, names []string, o Options, timeout time.Duration) {
-	d := &discovery{monitor: m, core: core, rings: rings, options: o, timeout: timeout, names: names, resolved: make([][]string, len(names))}
+// discover calls connect with the addresses of every name, now and whenever it has looked one
+// up. It says in unresolved why one has none. Both happen under the lock.
+func discover(m *monitor, names []string, timeout time.Duration, unresolved *string, connect func(addrs [][]string)) {
+	d := &discovery{monitor: m, timeout: timeout, names: names, unresolved: unresolved, connect: connect, resolved: make([][]string, len(names))}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for i, name := range names {
@@ -73,7 +72,7 @@ func discover(m *monitor, core *consume.Consumer, rings *shm.Rings, names []stri
 			m.workers.Go(func() { d.follow(i) }) // one each, so that a slow name holds up no other
 		}
 	}
-	d.connect()
+	d.connect(d.resolved)
 }
 
 func (d *discovery) follow(i int) {
@@ -96,21 +95,11 @@ func (d *discovery) set(i int, addrs []string, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if err != nil {
-		d.core.Unresolved = fmt.Sprintf("at %s (%v)", d.names[i], err)
+		*d.unresolved = fmt.Sprintf("at %s (%v)", d.names[i], err)
 		if e, ok := errors.AsType[*net.DNSError](err); !ok || !e.IsNotFound {
 			return
 		}
 	}
 	d.resolved[i] = addrs
-	d.connect()
-}
-
-func (d *discovery) connect() {
-	for _, s := range d.core.SetAddrs(d.resolved) {
-		dialer := d.options.dialer(d.names[s.Name], s.Addr, d.timeout)
-		if d.options.mayShare(s.Addr) {
-			dialer.Sharing = d.rings
-		}
-		(&link{monitor: d.monitor, dialer: dialer, core: &s.Link, consumer: true, shadowed: s.Shadowed, timeout: d.timeout}).start()
-	}
+	d.connect(d.resolved)
 }

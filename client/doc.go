@@ -11,4 +11,7 @@
 // themselves, so a cut link or a restarted daemon loses nothing and repeats nothing.
 // A slow consumer makes [Producer.Send] wait; no memory grows. docs/guarantees.md
 // lists every fault and its outcome.
+//
+// With [ProducerConfig].Store, the daemon keeps the records on its disk instead. Producers then
+// finish by themselves, and consumers read later, as often as they like; see docs/stored.md.
 package client

@@ -36,7 +36,14 @@ var (
 	// ErrAlreadyFinished means that the run finished without this client. From [Cancel], it
 	// means that the run had ended, in any way.
 	ErrAlreadyFinished error = frame.CodeAlreadyFinished
-	// ErrUnsupported means that the daemon is too old for what was asked of it.
+	// ErrDiskFull means that the daemon's disk, or its share of it, cannot hold a stored
+	// producer's records. That attempt is removed, and nothing else is affected.
+	ErrDiskFull error = frame.CodeDiskFull
+	// ErrDamaged is from a consumer of a stored exchange: a file is damaged or missing. It names
+	// the producers to run again.
+	ErrDamaged error = frame.CodeDamaged
+	// ErrUnsupported means that the daemon is too old for what was asked of it, or has no
+	// directory for stored exchanges.
 	ErrUnsupported error = frame.CodeUnsupported
 	// ErrUnavailable means that no daemon could be reached for the grace period.
 	ErrUnavailable = session.ErrUnavailable

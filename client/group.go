@@ -140,6 +140,9 @@ func (e Event) call(f func(*consume.Consumer) error) error {
 // time. A successor that restores the token is not given those records again, even if this consumer
 // died before it confirmed them. Later releases will read the token.
 func (c *Consumer) Checkpoint(partition int) ([]byte, error) {
+	if c.stored.Load() != nil {
+		return nil, frame.Errorf(frame.CodeInvalid, "a stored exchange has no checkpoints: a consumer that fails reads its share again from the start")
+	}
 	c.m.mu.Lock()
 	defer c.m.mu.Unlock()
 	return c.core.Checkpoint(partition)

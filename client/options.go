@@ -47,7 +47,8 @@ type Options struct {
 
 	// BufferBytes bounds the records that a producer keeps until they are confirmed, or
 	// that a consumer reads ahead. A larger record passes alone. The default is 2 MiB,
-	// and more for a producer with over 64 consumers: 32 KiB each, up to 16 MiB.
+	// and more for a producer with over 64 consumers: 32 KiB each, up to 16 MiB. A stored
+	// producer's is 128 KiB for each consumer, from 4 to 32 MiB; less makes reading slower.
 	BufferBytes int
 	// Label names this client in errors and status, in up to 64 bytes. The default is
 	// the host name and process id.

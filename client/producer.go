@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
@@ -63,6 +64,12 @@ type ProducerConfig struct {
 	// Replace takes Index over from an earlier producer that did not finish. Consumers
 	// are told, since what it delivered stays delivered and this one may repeat it.
 	Replace bool
+	// Store has the daemon keep the records on its disk, so that consumers need not be running,
+	// and may read them any number of times. "Confirmed" then means written to a file, and
+	// Close returns nil once that is synced and committed. Any producer may be run again: the
+	// first to close wins its Index, and a later one fails with ErrConflict if its records
+	// differ. All of a run's producers must agree on Store. It excludes Open and events.
+	Store bool
 
 	Options
 }
@@ -80,6 +87,8 @@ func (c ProducerConfig) hello(now time.Time) (wire.Hello, error) {
 		return h, frame.Errorf(frame.CodeInvalid, "the custom partitioner needs a PartitionFunc, and no other takes one; the partitioner is %v", c.Partitioner)
 	case c.Open && c.Producers != 0:
 		return h, frame.Errorf(frame.CodeInvalid, "an open exchange has no producer count: leave out Producers (%d) or Open", c.Producers)
+	case c.Open && c.Store:
+		return h, frame.Errorf(frame.CodeInvalid, "a stored exchange needs a number of producers (--producers), or its consumers could not tell when they have everything")
 	case !c.Open:
 		c.Producers = cmp.Or(c.Producers, 1)
 	}
@@ -89,10 +98,20 @@ func (c ProducerConfig) hello(now time.Time) (wire.Hello, error) {
 		Producers: c.Producers, Consumers: c.Consumers, KeyGroups: cmp.Or(c.KeyGroups, selector.MaxKeyGroups),
 		MaxRecordBytes: cmp.Or(c.MaxRecordBytes, 1<<20), Schema: c.Schema, CSVHeader: c.CSVHeader,
 	}
+	if c.Store {
+		h = h.ForStore(wire.StoreHello{Producer: uint64(c.Index), WindowBytes: min(c.bufferBytes(), math.MaxUint32)})
+	}
 	if err := rules.CheckHello(h); err != nil {
 		return h, err
 	}
 	return h, nil
+}
+
+func (c ProducerConfig) bufferBytes() int {
+	if c.Store {
+		return cmp.Or(c.BufferBytes, batching.StoredBufferBytes(c.Consumers))
+	}
+	return cmp.Or(c.BufferBytes, batching.ProducerBufferBytes(c.Consumers))
 }
 
 // Producer sends records to one exchange. It is safe for concurrent use, and must be
@@ -120,11 +139,11 @@ func NewProducer(c ProducerConfig) (*Producer, error) {
 	}
 	p := &Producer{partition: c.PartitionFunc, consumers: c.Consumers}
 	p.m.init()
-	bufferBytes := cmp.Or(c.BufferBytes, batching.ProducerBufferBytes(c.Consumers))
+	bufferBytes := c.bufferBytes()
 	p.core = produce.New(now, addr, hello, bufferBytes, p.m.driver())
 
 	dialer := c.dialer(addr, addr, hello.Timeout)
-	if c.mayShare(addr) {
+	if c.mayShare(addr) && !c.Store {
 		if p.outbox = shm.NewOutbox(bufferBytes); p.outbox != nil {
 			p.core.Memory, dialer.Sharing = p.outbox.Get, p.outbox
 		}

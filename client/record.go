@@ -15,8 +15,8 @@ type Record struct {
 	// Redelivered says that an earlier consumer of this index may have seen the record.
 	// SendBatch ignores it.
 	Redelivered bool
-	// Partition is the one that the record belongs to, for a member of a group. Otherwise it
-	// is 0. SendBatch ignores it.
+	// Partition is the one that the record belongs to, for a member of a group and in a stored
+	// exchange. Otherwise it is 0. SendBatch ignores it.
 	Partition int
 }
 

@@ -52,6 +52,10 @@ func (s *Server) snapshot() (admin.Snapshot, error) {
 		ID: s.shared.ID, Listen: s.addrs, ClientFlags: s.clientFlags(),
 		MemoryBytes: s.config.MemoryBytes, Totals: exchange.Totals{Refused: s.acceptor.Refused.Load()},
 	}
+	if shot.Store = s.storedStatus(); shot.Store != nil {
+		t := shot.Store.Totals
+		shot.Totals.Add(exchange.Totals{Records: t.Records, BytesIn: t.BytesWritten, BytesOut: t.BytesRead, LinkErrors: s.storage.dropped.Load()})
+	}
 	err := s.eachHub(func(h *exchange.Hub) {
 		exchanges, totals := h.Status(time.Now())
 		shot.Exchanges = append(shot.Exchanges, exchanges...)

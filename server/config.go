@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io/fs"
 	"runtime"
@@ -37,6 +38,14 @@ type Config struct {
 	// Loops is the number of event loops. One loop serves all of an exchange. The default
 	// is a loop per usable processor, up to 8 and to one per 32 MiB of memory.
 	Loops int
+
+	// DataDir is where stored exchanges are kept. Without it the daemon refuses them. It is made
+	// if need be, and no other daemon can use it meanwhile.
+	DataDir string
+	// DiskBytes bounds the daemon's files there. By default only the disk does.
+	DiskBytes int64
+	// Keep is how long a stored run may go unused before it is removed. The default is 24 hours.
+	Keep time.Duration
 
 	// Token, if set, must be presented by every client.
 	Token string
@@ -113,7 +122,7 @@ func (c Config) withDefaults(limit int) (Config, error) {
 	c.Loops = cmp.Or(c.Loops, max(1, min(runtime.GOMAXPROCS(0), 8, c.MemoryBytes/minMemoryBytes)))
 	c.BuffersPerChannel, c.FloatingBuffers = cmp.Or(c.BuffersPerChannel, 2), cmp.Or(c.FloatingBuffers, 256)
 	c.MaxConnections, c.MaxExchanges = cmp.Or(c.MaxConnections, 16384), cmp.Or(c.MaxExchanges, 4096)
-	c.HandshakeTimeout = cmp.Or(c.HandshakeTimeout, 5*time.Second)
+	c.HandshakeTimeout, c.Keep = cmp.Or(c.HandshakeTimeout, 5*time.Second), cmp.Or(c.Keep, 24*time.Hour)
 
 	for _, n := range []struct {
 		flag         string
@@ -129,6 +138,10 @@ func (c Config) withDefaults(limit int) (Config, error) {
 	switch {
 	case c.BufferTimeout < 0 || c.HandshakeTimeout < 0:
 		return c, fmt.Errorf("--buffer-timeout (%v) and --handshake-timeout (%v) cannot be negative", c.BufferTimeout, c.HandshakeTimeout)
+	case c.DiskBytes < 0 || c.Keep < 0:
+		return c, fmt.Errorf("--disk (%d) and --keep (%v) cannot be negative", c.DiskBytes, c.Keep)
+	case c.DiskBytes > 0 && c.DataDir == "":
+		return c, errors.New("--disk bounds the directory for stored exchanges: give one with --data-dir")
 	case c.ExchangeMetrics < 0 || c.ExchangeMetrics > admin.MaxExchanges:
 		return c, fmt.Errorf("--exchange-metrics is %d, and must be from 0 to %d", c.ExchangeMetrics, admin.MaxExchanges)
 	case len(c.Token) > frame.MaxTokenBytes:

@@ -36,7 +36,9 @@ type Server struct {
 	admin     *admin.Server // nil without Config.Admin
 	adminAddr string
 	acceptor  *accept.Acceptor
-	stop      context.CancelFunc // the acceptor
+	storage   storage
+	life      context.Context // of the acceptor and the store
+	stop      context.CancelFunc
 	close     func()
 }
 
@@ -58,10 +60,10 @@ func Start(c Config) (*Server, error) {
 	if c.TLS != nil {
 		s.shared.LayerBytes = loop.TLSBytes
 	}
-	life, stop := context.WithCancel(context.Background())
-	s.stop, s.acceptor = stop, accept.New(life, accept.Config{
+	s.life, s.stop = context.WithCancel(context.Background())
+	s.acceptor = accept.New(s.life, accept.Config{
 		Token: c.Token, TLS: c.TLS, HandshakeTimeout: c.HandshakeTimeout, MaxConnections: c.MaxConnections, LoopFor: s.loopFor, Log: c.Logger,
-		NoSharedMemory: c.NoSharedMemory,
+		NoSharedMemory: c.NoSharedMemory, Divert: s.divert,
 	})
 	s.close = sync.OnceFunc(s.tearDown)
 	if err := s.setUp(); err != nil {
@@ -71,6 +73,9 @@ func Start(c Config) (*Server, error) {
 	entry := c.Logger.Info().Strs("listen", s.addrs).Str("memory", size(c.MemoryBytes)).Str("pool", size(c.poolBytes())).Int("loops", c.Loops)
 	if limit > 0 {
 		entry.Str("container_limit", size(limit))
+	}
+	if c.DataDir != "" {
+		entry.Str("data_dir", c.DataDir)
 	}
 	if s.admin != nil {
 		entry.Str("admin", s.adminAddr)
@@ -83,6 +88,9 @@ func Start(c Config) (*Server, error) {
 }
 
 func (s *Server) setUp() error {
+	if err := s.openStore(); err != nil {
+		return err
+	}
 	for _, addr := range s.config.Listen {
 		l, err := listen(addr, s.config.SocketMode)
 		if err != nil {
@@ -125,7 +133,7 @@ func (s *Server) eachHub(f func(*exchange.Hub)) error {
 // await returns the daemon's work once done accepts it, or ctx ends.
 func (s *Server) await(ctx context.Context, done func(exchange.Work) bool) (exchange.Work, error) {
 	for {
-		var w exchange.Work
+		w := s.storedWork()
 		if err := s.eachHub(func(h *exchange.Hub) { h.AddWork(&w) }); err != nil || done(w) {
 			return w, err
 		}
@@ -140,7 +148,8 @@ func (s *Server) await(ctx context.Context, done func(exchange.Work) bool) (exch
 }
 
 // Wait returns once an exchange has been declared and none is left running: nil if all
-// finished, an error if any failed. An open exchange runs while it has producers.
+// finished, an error if any failed. An open exchange runs while it has producers, and a stored
+// one until it is cancelled or expires.
 func (s *Server) Wait(ctx context.Context) error {
 	w, err := s.await(ctx, func(w exchange.Work) bool { return w.Started && !w.Running })
 	if err == nil && w.Failed > 0 {
@@ -184,6 +193,7 @@ func (s *Server) tearDown() {
 	for _, l := range s.loops {
 		l.Stop()
 	}
+	s.closeStore()
 	if err := s.shared.Pool.Close(); err != nil {
 		s.config.Logger.Error().Err(err).Msg("could not unmap the pool")
 	}

@@ -16,12 +16,12 @@ import (
 const writePatience = time.Second
 
 type recvCmd struct {
-	Addr     []string `short:"a" default:"${default_addr}" placeholder:"ADDR" help:"The daemons that the producers use, each host:port or unix:PATH. A host name stands for all its addresses. Default: ${default}."`
-	Exchange string   `short:"e" required:"" placeholder:"NAME" help:"The exchange."`
-	Index    int      `short:"i" required:"" placeholder:"I" help:"This consumer's place among the exchange's consumers, from 0. It takes over from any earlier one."`
-	RunID    string   `name:"run" placeholder:"ID" help:"${run_help}"`
-	Fresh    bool     `help:"Fail rather than take over from an earlier consumer, or displace one."`
-	Header   bool     `help:"Print the CSV header first, if the exchange has one."`
+	Addr     []string   `short:"a" default:"${default_addr}" placeholder:"ADDR" help:"The daemons that the producers use, each host:port or unix:PATH. A host name stands for all its addresses. Default: ${default}."`
+	Exchange string     `short:"e" required:"" placeholder:"NAME" help:"The exchange."`
+	Index    indexRange `short:"i" required:"" placeholder:"I" help:"This consumer's place among the exchange's consumers, from 0. It takes over from any earlier one. Of a stored exchange, also a range such as 8-15."`
+	RunID    string     `name:"run" placeholder:"ID" help:"${run_help}"`
+	Fresh    bool       `help:"Fail rather than take over from an earlier consumer, or displace one."`
+	Header   bool       `help:"Print the CSV header first, if the exchange has one."`
 
 	Link linkFlags `embed:""`
 }
@@ -29,10 +29,13 @@ type recvCmd struct {
 func (*recvCmd) Help() string {
 	return `It confirms only what it has written, and exits 0 when every producer has finished. If it is stopped, another with the same index gets the rest, and says so. It exits 3 if its run had finished before it came.
 
+A stored exchange needs no flag. recv waits until its producers have finished, and prints its whole share each time that it is run.
+
 Examples:
 
   shuffled recv -e visits -i 0 | wc -l
-  shuffled recv -e orders -i 3 --header > orders-3.csv`
+  shuffled recv -e orders -i 3 --header > orders-3.csv
+  shuffled recv -e logs -i 0-499 | sort`
 }
 
 func (c *recvCmd) Run(ctx context.Context, screen *console) error {
@@ -43,7 +46,7 @@ func (c *recvCmd) Run(ctx context.Context, screen *console) error {
 	options.Run = c.RunID
 	inherited := inheritance{screen: screen}
 	consumer, err := client.NewConsumer(client.ConsumerConfig{
-		Addrs: c.Addr, Exchange: c.Exchange, Index: c.Index, Fresh: c.Fresh, ManualConfirm: true, ReadOnly: true, Options: options,
+		Addrs: c.Addr, Exchange: c.Exchange, Index: c.Index.first, LastIndex: c.Index.last, Fresh: c.Fresh, ManualConfirm: true, ReadOnly: true, Options: options,
 		OnEvent: func(e client.Event) error {
 			noteEvent(screen, e)
 			inherited.note(e)
@@ -77,7 +80,7 @@ func (c *recvCmd) Run(ctx context.Context, screen *console) error {
 	}
 	if errors.Is(err, syscall.EPIPE) {
 		return explained(ctx, exitError{
-			error: fmt.Errorf("standard output was closed; what is unconfirmed waits for the next consumer with index %d", c.Index),
+			error: fmt.Errorf("standard output was closed; what is unconfirmed waits for the next consumer with index %d", c.Index.first),
 			code:  exitSignal + int(syscall.SIGPIPE),
 		})
 	}

@@ -26,6 +26,7 @@ type sendCmd struct {
 	Producers int    `short:"p" default:"1" help:"Number of producers. 0 declares an open exchange, where they come and go and input never ends."`
 	Index     int    `short:"i" default:"0" help:"This producer's place among them, from 0."`
 	Replace   bool   `help:"Take the index over from a producer that did not finish. What that one delivered may be repeated."`
+	Store     bool   `help:"Keep the records on the daemon's disk, for consumers to read later and as often as they like. The daemon needs --data-dir."`
 	Unbounded bool   `help:"Let the exchange borrow all the memory that the daemon can lend."`
 
 	Source sourceFlags `embed:""`
@@ -35,13 +36,16 @@ type sendCmd struct {
 func (*sendCmd) Help() string {
 	return `Like a pipe, send waits for its consumers. It exits 0 only when they have confirmed every record. If it fails or is interrupted, they fail too.
 
+With --store it waits for nobody, and exits 0 once its records are safe on the daemon's disk. If it fails, nothing of it is kept, and it can be run again.
+
 A run's producers must have the same --consumers, --producers, --partitioner, --key-type, --key-groups, --max-record, --unbounded and CSV header, and one that differs is refused. --key and the other input flags are not compared, so that a join can key two inputs differently. It is up to you that records which belong together get the same key.
 
 Examples:
 
   shuffled send -e visits -c 4 -k field:1 access.log
   shuffled send -e events -c 4 -k json:user.id < events.jsonl
-  shuffled send -e orders -c 4 -k csv:customer -p 2 -i 0 east.csv`
+  shuffled send -e orders -c 4 -k csv:customer -p 2 -i 0 east.csv
+  shuffled send -e logs -c 1000 -k field:1 --store access.log`
 }
 
 func (c *sendCmd) Validate() error {
@@ -56,7 +60,7 @@ func (c *sendCmd) Run(ctx context.Context, screen *console) error {
 	if err != nil {
 		return err
 	}
-	config.Addr, config.Exchange, config.Index = c.Addr, c.Exchange, c.Index
+	config.Addr, config.Exchange, config.Index, config.Store = c.Addr, c.Exchange, c.Index, c.Store
 	config.Producers, config.Open, config.Replace, config.Unbounded = c.Producers, c.Producers == 0, c.Replace, c.Unbounded
 	if config.Options, err = c.Link.options(screen, c.Addr); err != nil {
 		return err
@@ -79,7 +83,7 @@ func (c *sendCmd) Run(ctx context.Context, screen *console) error {
 	go screen.reportWaits(ctx, p.WaitingFor)
 
 	err = source.sendAll(ctx, p)
-	if _, ok := errors.AsType[inputError](err); ok {
+	if _, ok := errors.AsType[inputError](err); ok && !c.Store {
 		flush, cancel := context.WithTimeout(ctx, min(flushPatience, c.Link.Grace))
 		defer cancel()
 		if p.Flush(flush) != nil {

@@ -23,6 +23,10 @@ type serveCmd struct {
 	Admin  string   `default:"127.0.0.1:7338" placeholder:"ADDR" help:"Where probes, metrics and status are served, or off. Default: ${default}."`
 	Memory byteSize `placeholder:"SIZE" help:"Bound on the whole process, at least 32MiB. Default: three quarters of the container's limit, up to 4GiB, or 256MiB without one."`
 
+	DataDir string        `group:"Stored exchanges" placeholder:"DIR" help:"Keep stored exchanges (send --store) in this directory. Without it they are refused."`
+	Disk    diskSize      `group:"Stored exchanges" placeholder:"SIZE" help:"Bound on the daemon's files there. Default: what the disk holds."`
+	Keep    time.Duration `group:"Stored exchanges" default:"24h" help:"Remove a stored run that has gone unused for this long."`
+
 	DrainTimeout     time.Duration `group:"Stopping" default:"25s" help:"How long running work may go on after SIGTERM or Ctrl-C. A second signal ends it at once."`
 	ExitWhenFinished bool          `group:"Stopping" help:"Exit once an exchange has been declared and none is left running."`
 
@@ -56,6 +60,7 @@ Examples:
 
   shuffled serve
   shuffled serve --listen unix:shuffled.sock --admin off --memory 64MiB
+  shuffled serve --data-dir shuffled-data --disk 200GB
   shuffled serve --listen :7337 --token-file token \
       --tls-cert tls.crt --tls-key tls.key`
 }
@@ -68,6 +73,8 @@ func (c *serveCmd) Validate() error {
 		return errors.New("--tls-client-ca needs --tls-cert and --tls-key")
 	case c.BuffersPerChannel == 0 || c.FloatingBuffers == 0:
 		return errors.New("--buffers-per-channel and --floating-buffers must be at least 1")
+	case c.Keep <= 0:
+		return fmt.Errorf("--keep is %v, and must be above 0", c.Keep)
 	case c.DrainTimeout < 0:
 		return fmt.Errorf("--drain-timeout is %v, and cannot be negative", c.DrainTimeout)
 	}
@@ -126,6 +133,7 @@ func (c *serveCmd) serve(ctx context.Context, log zerolog.Logger) error {
 func (c *serveCmd) config(log zerolog.Logger) (config server.Config, err error) {
 	config = server.Config{
 		Listen: c.Listen, MemoryBytes: int(c.Memory), Loops: c.Loops, Insecure: c.Insecure, SocketMode: fs.FileMode(c.SocketMode),
+		DataDir: c.DataDir, DiskBytes: int64(c.Disk), Keep: c.Keep,
 		BufferTimeout: c.BufferTimeout, BuffersPerChannel: c.BuffersPerChannel, FloatingBuffers: c.FloatingBuffers,
 		MaxConnections: c.MaxConnections, MaxExchanges: c.MaxExchanges, HandshakeTimeout: c.HandshakeTimeout,
 		NoSharedMemory: c.NoSharedMemory, SampleKeys: c.SampleKeys, ExchangeMetrics: c.ExchangeMetrics, Pprof: c.Pprof, Logger: log,

@@ -34,6 +34,10 @@ func ProducerBufferBytes(consumers int) int {
 	return min(max(DefaultBufferBytes, consumers*32<<10), 16<<20)
 }
 
+// StoredBufferBytes is the same for a stored exchange. Half of it is what the daemon writes at
+// once, grouped by channel, so it decides the size of a consumer's reads from the disk.
+func StoredBufferBytes(consumers int) int { return min(max(4<<20, consumers*128<<10), 32<<20) }
+
 // BatchBytes is the size of frame that a producer fills. Each fragment has a fixed cost,
 // so where a batch is split many ways, a larger one is faster.
 func BatchBytes(d frame.Declaration, bufferBytes int) int {

@@ -1,6 +1,7 @@
 package exchange
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
@@ -18,7 +19,7 @@ func (h *Hub) Attach(now time.Time, conn transport.Conn, hello wire.Hello, layer
 	l := &Link{hub: h, conn: conn, features: hello.Features, timeout: hello.Timeout, heardAt: now, spokeAt: now}
 	key := history.Key{Name: hello.Exchange, ID: hello.Run}
 	if err := h.admit(now, key, l, hello, layerBytes); err != nil {
-		if err.Code != frame.CodeFinished && err.Code != frame.CodeWait {
+		if err.Code != frame.CodeFinished && err.Code != frame.CodeWait && (err.Code != frame.CodeStored || !hello.Consumer) {
 			h.totals.Refused++
 			h.Log.Warn().Str("exchange", hello.Exchange).Str("client", hello.Label).Err(err).Msg("refused a client")
 		}
@@ -46,7 +47,7 @@ func (h *Hub) admit(now time.Time, key history.Key, l *Link, hello wire.Hello, l
 	if hello.Cancel {
 		return h.cancel(now, key, hello.Label)
 	}
-	if word := h.lastWords.Find(hello.Position.Incarnation); word != nil {
+	if word := cmp.Or(h.lastWords.Find(hello.Position.Incarnation), h.storedRefusal(key)); word != nil {
 		return word
 	}
 	c := client{id: hello.Position, label: hello.Label, born: now.Add(-hello.Age), runs: hello.Features&wire.FeatureRuns != 0, awaySince: now, heardAt: now}

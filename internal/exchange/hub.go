@@ -38,6 +38,9 @@ type Shared struct {
 	BufferTimeout     time.Duration // how long a part-filled frame may wait for more
 	SampleKeys        bool
 	Log               zerolog.Logger
+	// Stored, if set, returns why a run's name is not free for one in memory, or nil. It must
+	// not block.
+	Stored func(name, id string) *frame.Error
 
 	Draining atomic.Bool  // refuse new work
 	places   atomic.Int64 // runs in all hubs

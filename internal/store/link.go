@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -44,6 +45,12 @@ func (s *Store) join(now time.Time, l *link, hello wire.Hello, conn Conn, segmen
 	key := format.KeyOf(hello.Exchange, hello.Run)
 	if err := rules.CheckHello(hello); err != nil {
 		return err
+	}
+	// No name becomes a path, but one that climbs like a path was not meant as a name.
+	for _, name := range []string{hello.Exchange, hello.Run} {
+		if name != "" && !filepath.IsLocal(name) {
+			return frame.Errorf(frame.CodeInvalid, "%q reads as a path that leaves the data directory: give a stored exchange a name and a run id that start with neither \"/\" nor \"..\"", name)
+		}
 	}
 	if word := s.cancelled.find(key); word != nil {
 		return word

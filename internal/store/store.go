@@ -223,7 +223,7 @@ func (s *Store) Refusal(exchange, id string) *frame.Error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if r := s.runs[key]; r != nil && r.stored() {
-		return frame.Errorf(frame.CodeStored, "%s is stored on this daemon: its producers need --store, and its consumers a client that reads stored exchanges. To use the name for something else, give another run id (--run), or remove it with shuffled cancel", rules.Title(exchange, id))
+		return frame.Errorf(frame.CodeStored, "%s is stored on this daemon: its producers need --store, and its consumers an --index, with no group or checkpoint, and a release that reads stored exchanges. To use the name for something else, give another run id (--run), or remove it with shuffled cancel", rules.Title(exchange, id))
 	}
 	return s.cancelled.find(key)
 }

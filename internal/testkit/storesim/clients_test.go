@@ -93,7 +93,7 @@ type client interface {
 
 func (w *world) hello(index int) wire.Hello {
 	return wire.Hello{Hello: frame.Hello{
-		Features: wire.FeatureRuns, Timeout: time.Hour, Grace: time.Hour, Exchange: "../x",
+		Features: wire.FeatureRuns, Timeout: time.Hour, Grace: time.Hour, Exchange: "x",
 		Position: frame.Position{Incarnation: w.random.Uint64() | 1, Index: index},
 	}}
 }

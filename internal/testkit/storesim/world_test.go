@@ -184,7 +184,7 @@ func (w *world) cancel(d *daemon) {
 	for _, s := range w.ledger.slots {
 		s.promised, s.attempts = false, s.attempts+1
 	}
-	if answer := d.store.Cancel("../x", "", "the simulator"); answer != nil && answer.Code == frame.CodeFinished && !d.dead {
+	if answer := d.store.Cancel("x", "", "the simulator"); answer != nil && answer.Code == frame.CodeFinished && !d.dead {
 		w.note("run cancelled")
 		w.version += 2
 		w.ledger.oldest = w.version

@@ -24,6 +24,9 @@ type Config struct {
 	NoSharedMemory   bool
 	LoopFor          func(exchange string) *loop.Loop
 	Log              zerolog.Logger
+	// Divert is offered each client before its loop is, on a goroutine of its own. If it returns
+	// true, it has served the client and closed it.
+	Divert func(loop.Client) bool
 }
 
 // Acceptor serves any number of listeners.

@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	supported = frame.FeatureEvents | frame.FeatureChecksum | stream.Codecs | wire.FeatureRuns | wire.FeatureShared | wire.FeatureGroups | wire.FeatureCheckpoints
+	supported = frame.FeatureEvents | frame.FeatureChecksum | stream.Codecs | wire.FeatureRuns | wire.FeatureShared | wire.FeatureGroups | wire.FeatureCheckpoints | wire.FeatureStore
 
 	tlsHandshakeRecord = 0x16 // the first byte that a TLS client sends
 	lightHelloBytes    = 2 << 10
@@ -78,6 +78,9 @@ func (a *Acceptor) greet(raw net.Conn) {
 	a.lobby.leave(raw)
 	_ = raw.SetDeadline(time.Time{})
 	client := loop.Client{Raw: raw, Conn: g.conn, Hello: hello, Outbox: outbox, Log: a.refusals, OnClose: func() { a.Connections.Add(-1) }}
+	if a.Divert(client) {
+		return
+	}
 	if err := a.LoopFor(hello.Exchange).Enroll(client); err != nil {
 		a.Log.Warn().Err(err).Msg("could not take a connection; if descriptors have run out, raise ulimit -n")
 	}
@@ -170,6 +173,11 @@ func (a *Acceptor) check(hello *wire.Hello) error {
 	hello.Token = ""
 	if lacking := hello.Required &^ supported; lacking != 0 {
 		return frame.Errorf(frame.CodeUnsupported, "the client requires features (bits %#x) that this daemon lacks: upgrade the daemon", uint32(lacking))
+	}
+	if hello.Stored() {
+		hello.Features &^= wire.FeatureShared
+	} else {
+		hello.Features &^= wire.FeatureStore
 	}
 	if hello.Features &= supported; hello.Features&stream.Codecs == stream.Codecs {
 		hello.Features &^= frame.FeatureZstd
