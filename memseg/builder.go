@@ -98,7 +98,12 @@ func (b *BufferBuilder) Move(place func(number, oldest int) *[SegmentBytes]byte)
 	b.place = place
 	for i := range b.segments.Len() {
 		to, s := b.take(b.dropped+i), b.segments.At(i)
-		*to.bytes, to.refs = *s.bytes, s.refs
+		written := SegmentBytes
+		if i == b.segments.Len()-1 {
+			written = b.fill // the rest is left over from the segment's last user, and not for this log's readers
+		}
+		copy(to.bytes[:], s.bytes[:written])
+		to.refs = s.refs
 		b.pool.pool.put(*s)
 		*s, b.tail = to, to.bytes[:]
 	}

@@ -169,7 +169,11 @@ func TestBadOffsetsEndOnlyThatConnection(t *testing.T) {
 		p.point(c.offset, c.length)
 		wantError(t, p.lastWord(), frame.CodeMalformed, c.words)
 	}
-	p := greetWithOutbox(t, s, producerHello("control", 1))
+	p := greetWithOutbox(t, s, producerHello("large", 1))
+	frame.Header{Type: frame.TypeBatch, Length: 2 << 20}.Put(p.outbox)
+	p.point(0, outboxBytes)
+	wantError(t, p.lastWord(), frame.CodeTooLarge, "2097152 bytes, limit")
+	p = greetWithOutbox(t, s, producerHello("control", 1))
 	p.point(0, uint64(copy(p.outbox, frame.AppendNumbers(nil, wire.TypeOutbox, 0, 28))))
 	wantError(t, p.lastWord(), frame.CodeMalformed, "where the producer said")
 }
@@ -257,7 +261,10 @@ func greetForRing(t *testing.T, s *Server) (p peer, fd int, id, size uint64) {
 }
 
 func TestAConsumerCanOnlyReadItsOwnRing(t *testing.T) {
-	s := besideAHealthyExchange(t)
+	s, earlier := besideAHealthyExchange(t), newJob(t)
+	earlier.produce(newProducer(t, client.ProducerConfig{Addr: s.Addr(), Exchange: "earlier", Consumers: 1}), 0, 1000, 1000) // fills segments of the pool
+	earlier.consume(newConsumer(t, client.ConsumerConfig{Exchange: "earlier"}, s.addrs[1]))
+	earlier.wantClean(1000)
 	producer := newProducer(t, client.ProducerConfig{Addr: s.Addr(), Consumers: 1})
 	ok(t, producer.Send(testContext(t), nil, []byte("hello")))
 	until(t, "it has arrived", func() bool { return statusOf(s, "x").Records == 1 })
@@ -297,8 +304,10 @@ func TestARingStaysChargedAndIntactUntilItsConsumerLetsGo(t *testing.T) {
 	ok(t, sendNumbered(j.ctx, producer, 0, 1, 1000))
 	until(t, "it has arrived", func() bool { return statusOf(s, "x").Records == 1 })
 	_, fd, _, size := greetForRing(t, s)
-	ring, err := unix.Mmap(fd, 0, int(size), unix.PROT_READ, unix.MAP_SHARED)
-	ok(t, errors.Join(err, unix.Close(fd)))
+	reopened, err := unix.Open(fmt.Sprint("/proc/self/fd/", fd), unix.O_RDONLY|unix.O_CLOEXEC, 0) // as a language without descriptors would
+	ok(t, err)
+	ring, err := unix.Mmap(reopened, 0, int(size), unix.PROT_READ, unix.MAP_SHARED)
+	ok(t, errors.Join(err, unix.Close(fd), unix.Close(reopened)))
 	before := bytes.Clone(ring)
 
 	// It is frozen from here on, and is replaced.
