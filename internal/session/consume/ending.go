@@ -107,6 +107,9 @@ func (c *Consumer) leave(now time.Time, word *frame.Error) {
 // when that is done.
 func (c *Consumer) Close(now time.Time) {
 	c.stopReading()
+	for c.unread = nil; c.nextSpan(); { // their memory may be about to go
+		c.unread = nil
+	}
 	if c.err == nil && c.atEnd() && !c.holding {
 		c.finish(now)
 	} else {
