@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"runtime"
 
 	"github.com/shuffled-dev/shuffled/internal/session/produce"
 )
@@ -28,7 +29,17 @@ func (l *lane) valueSpace(key []byte) (_, space []byte) { return l.ValueSpace(ke
 // Each must append to dst and return the result, as binary.BigEndian.AppendUint64 does,
 // and must not keep dst.
 func NewWriter[T any](p *Producer, selectKey func(dst []byte, v T) []byte, serialize func(dst []byte, v T) ([]byte, error)) *Writer[T] {
-	return &Writer[T]{producer: p, selectKey: selectKey, serialize: serialize}
+	w := &Writer[T]{producer: p, selectKey: selectKey, serialize: serialize}
+	if p.outbox != nil { // the garbage collector does not free what a dropped writer has of that
+		runtime.AddCleanup(w, p.vacate, w.lane.Home())
+	}
+	return w
+}
+
+func (p *Producer) vacate(home *produce.LaneHome) {
+	p.m.mu.Lock()
+	defer p.m.mu.Unlock()
+	home.Vacate()
 }
 
 // Write sends v as [Producer.Send] does, or returns the serializer's error.

@@ -29,11 +29,30 @@ type Lane struct {
 	scratch   []byte
 
 	// Guarded by the producer's lock.
-	block  *block
+	home   *LaneHome
 	streak int    // of records with no other sender's between them
 	after  uint64 // the producer's number of records after the lane's last
 
 	_ [64]byte
+}
+
+// LaneHome holds a lane's block. It can outlive the lane.
+type LaneHome struct{ block *block }
+
+// Home returns the lane's.
+func (l *Lane) Home() *LaneHome {
+	if l.home == nil {
+		l.home = new(LaneHome)
+	}
+	return l.home
+}
+
+// Vacate frees the block of a lane that is gone, once its batches are confirmed. It needs the producer's lock.
+func (h *LaneHome) Vacate() {
+	if b := h.block; b != nil {
+		b.filling = false
+		b.freeIfUnused()
+	}
 }
 
 const (

@@ -77,7 +77,7 @@ func (o *outbox) open(n int, lane *Lane, inUse uint64) error {
 	o.recycle(inUse)
 	place := &o.shared
 	if lane != nil {
-		place = &lane.block
+		place = &lane.Home().block
 	}
 	b, n := *place, n+prefixBytes
 	if b != nil && (b.spans == 0 || n > len(b.buffer.B)-b.used) {
