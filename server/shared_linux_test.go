@@ -17,6 +17,7 @@ import (
 	"github.com/shuffled-dev/shuffled/client"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
 	"github.com/shuffled-dev/shuffled/internal/testkit/check"
+	"github.com/shuffled-dev/shuffled/selector"
 )
 
 // newSidecar returns a daemon whose first address is a Unix socket, and whose second is TCP.
@@ -258,6 +259,59 @@ func TestAWriterOutlivesItsOutbox(t *testing.T) {
 	runtime.GC()
 	wantError(t, w.Write(ctx, []byte("after")), client.ErrClosed)
 	wantError(t, p.Send(ctx, nil, []byte("after")), client.ErrClosed)
+}
+
+func TestDroppedWritersGiveTheOutboxBack(t *testing.T) {
+	t.Parallel()
+	s, ctx := newSidecar(t, Config{}), testContext(t)
+	discardAll(t, &Server{addrs: s.addrs[1:]})
+	p := newProducer(t, client.ProducerConfig{Addr: s.Addr(), Consumers: 1})
+	for range 100 {
+		w := client.NewWriter(p, nil, func(dst, v []byte) ([]byte, error) { return append(dst, v...), nil })
+		for range 100 {
+			ok(t, w.Write(ctx, nil))
+		}
+	}
+	until(t, "records are shared again", func() bool {
+		runtime.GC()
+		before := totalsOf(s).BytesShared
+		ok(t, errors.Join(sendNumbered(ctx, p, 0, 1000, 1000), p.Flush(ctx)))
+		return totalsOf(s).BytesShared-before > 1000*1000
+	})
+}
+
+func TestAClosedConsumerReadsNoRepeatFromARingThatIsGone(t *testing.T) {
+	t.Parallel()
+	s, j := newSidecar(t, Config{}), newJob(t)
+	proxy := newProxy(t, s.Addr())
+	p := newProducer(t, client.ProducerConfig{Addr: s.Addr(), Consumers: 1})
+	c := newConsumer(t, client.ConsumerConfig{ReadOnly: true, ManualConfirm: true}, proxy.Addr())
+	passOne(t, p, c, "hello")
+	j.produce(p, 0, 0, 0)
+	until(t, "its input has ended", func() bool { _, err := c.Next(j.ctx); return errors.Is(err, io.EOF) })
+	before := totalsOf(s).BytesShared
+	proxy.CutAll()
+	until(t, "all is sent again", func() bool { return totalsOf(s).BytesShared > before })
+	c.Confirm()
+	c.Close()
+	_, err := c.Next(j.ctx)
+	wantError(t, err, io.EOF)
+}
+
+func TestRingsKeepNoDescriptors(t *testing.T) {
+	const consumers = 50
+	s := newSidecar(t, Config{})
+	p := newProducer(t, client.ProducerConfig{Addr: s.Addr(), Consumers: consumers, Partitioner: selector.Rebalance})
+	before := openDescriptors(t)
+	ok(t, sendNumbered(testContext(t), p, 0, consumers, 8))
+	for i := range consumers {
+		r, err := newConsumer(t, client.ConsumerConfig{Index: i, ReadOnly: true}, s.Addr()).Next(testContext(t))
+		ok(t, err)
+		check.Equal(t, inRing(t, r.Value), true)
+	}
+	if more := openDescriptors(t) - before; more > 2*consumers+10 {
+		t.Errorf("both ends of %d connections take %d descriptors", consumers, more)
+	}
 }
 
 // exchangeOne runs an exchange of one record, which takes two connections.

@@ -85,9 +85,6 @@ func (c *runCmd) runEmbedded(ctx context.Context, screen *console, source *sourc
 	if err := checkOpenFiles(config.Consumers); err != nil {
 		return err
 	}
-	if checkOpenFiles(2*config.Consumers) != nil { // rings would take descriptors that workers need
-		config.NoSharedMemory = true
-	}
 	daemon, err := server.Start(embeddedDaemon(config))
 	if err != nil {
 		return fmt.Errorf("cannot start the embedded daemon, which is sized by --consumers and --max-record: %w", err)

@@ -2,6 +2,7 @@ package exchange
 
 import (
 	"bytes"
+	"errors"
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
@@ -9,6 +10,7 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/exchange/route"
 	"github.com/shuffled-dev/shuffled/internal/transport"
 	"github.com/shuffled-dev/shuffled/internal/wire"
+	"github.com/shuffled-dev/shuffled/selector"
 )
 
 // maxSharedPartitions is the most for which a group's members are sent records through rings. Each
@@ -44,12 +46,16 @@ func (l *Link) unshare() {
 // UsesOutbox reports whether the link may read its connection's outbox.
 func (l *Link) UsesOutbox() bool { return l.outbox != nil }
 
+func (l *Link) usesRings() bool {
+	return l.rings != nil && (len(l.run.members) == 0 || len(l.run.channels) <= maxSharedPartitions)
+}
+
 // transport names what carries the records of a link, which may be nil.
 func (l *Link) transport() string {
 	switch {
 	case l == nil:
 		return ""
-	case l.outbox != nil || l.rings != nil && l.rings.Err() == nil:
+	case l.outbox != nil || l.usesRings() && l.rings.Err() == nil:
 		return TransportShared
 	}
 	return l.Socket
@@ -58,12 +64,12 @@ func (l *Link) transport() string {
 // sendShared replaces the Data frame that was just composed with its spans' places in rings, as far
 // as it can. It reports whether that was all of it, and there is room in this write for another.
 func (l *Link) sendShared(now time.Time) bool {
-	if l.body == 0 || l.rings == nil || len(l.run.members) > 0 && len(l.run.channels) > maxSharedPartitions {
+	if l.body == 0 || !l.usesRings() {
 		return false
 	}
 	for l.body > 0 {
 		n := l.payload[0].bytes
-		if !l.rings.Send(now, l.payload[0].view, n) {
+		if !l.rings.Send(now, l.payload[0].view, n, l.run.routing.Partitioner == selector.Broadcast) {
 			return false
 		}
 		l.hub.totals.BytesOut += uint64(n)
@@ -105,7 +111,9 @@ func (l *Link) receiveInPlace(now time.Time, b []byte) (int, error) {
 	start := l.hub.frameStart[:copy(l.hub.frameStart[:], b)]
 	h, err := frame.ParseHeader(start, l.maxPayload())
 	n := frame.HeaderBytes + h.Length
-	if err != nil || h.Type != frame.TypeBatch || h.Checksummed || n > len(b) {
+	if errors.Is(err, frame.CodeTooLarge) {
+		return 0, err
+	} else if err != nil || h.Type != frame.TypeBatch || h.Checksummed || n > len(b) {
 		return 0, route.ErrChanged
 	}
 	headers := min(n, frame.HeaderBytes+frame.BatchHeaderBytes)

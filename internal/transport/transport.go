@@ -30,18 +30,17 @@ type Sharer interface {
 	Outbox() []byte
 	// NewRing returns memory that can be passed to any consumer.
 	NewRing(size int) (Ring, error)
-	// Pass has a ring go to the client with the next write.
-	Pass(r Ring) error
+	// Pass has a ring go to the client with the next write. Again says whether it may be passed once more.
+	Pass(r Ring, again bool) error
 }
 
 // Ring is memory that the daemon writes, and consumers can only read.
 type Ring interface {
 	Bytes() []byte
-	// Retire ends the daemon's use of the bytes. Only InUse and Close may follow.
+	// Retire ends the daemon's use of the bytes. Only InUse may follow.
 	Retire()
 	// InUse reports whether a consumer still keeps the memory from being freed.
 	InUse() bool
-	Close()
 }
 
 // Dialer makes a client's connections to one daemon. An error that is a [frame.Error]

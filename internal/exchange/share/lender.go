@@ -69,14 +69,9 @@ func (l *Lender) collect() {
 		if r.memory.InUse() {
 			return false
 		}
-		l.free(r)
+		l.loans.Repay(r.size)
 		return true
 	})
-}
-
-func (l *Lender) free(r *ring) {
-	r.memory.Close()
-	l.loans.Repay(r.size)
 }
 
 // Tick retires the rings that are too small or too large, or all if their memory is wanted.
@@ -95,7 +90,7 @@ func (l *Lender) Tick(now time.Time, wanted bool) {
 // Close forgets the retired rings. Every reader must be closed first.
 func (l *Lender) Close() {
 	for _, r := range l.retired {
-		l.free(r)
+		l.loans.Repay(r.size)
 	}
 	l.retired = nil
 }

@@ -41,10 +41,10 @@ func (l *Lender) NewReader(conn transport.Sharer, send func(t frame.Type, number
 func (r *Reader) Err() error { return r.err }
 
 // Send queues a frame that says where the first n bytes of a view's backlog lie. If it
-// returns false, they must go through the socket.
-func (r *Reader) Send(now time.Time, view *subpartition.View, n int) bool {
+// returns false, they must go through the socket. Only a broadcast's log has several readers at once.
+func (r *Reader) Send(now time.Time, view *subpartition.View, n int, broadcast bool) bool {
 	log, from := view.Cursor()
-	h := r.holdOn(now, log)
+	h := r.holdOn(now, log, broadcast)
 	if h == nil || from < h.end { // a range that was sent twice could be let go too soon
 		return false
 	}
@@ -57,7 +57,7 @@ func (r *Reader) Send(now time.Time, view *subpartition.View, n int) bool {
 }
 
 // holdOn sees that the log is in a ring that the reader has mapped, or returns nil.
-func (r *Reader) holdOn(now time.Time, log *memseg.BufferBuilder) *hold {
+func (r *Reader) holdOn(now time.Time, log *memseg.BufferBuilder, broadcast bool) *hold {
 	shared, least := r.lender.byLog[log], 0
 	if shared != nil && shared.outgrown {
 		r.lender.retire(shared)
@@ -66,10 +66,14 @@ func (r *Reader) holdOn(now time.Time, log *memseg.BufferBuilder) *hold {
 	if shared != nil && r.holds[shared.id] != nil {
 		return r.holds[shared.id]
 	}
+	if shared != nil && !broadcast { // the channel has changed hands
+		r.lender.retire(shared)
+		shared, least = nil, shared.size
+	}
 	if now.Before(r.retryAt) {
 		return nil
 	}
-	if shared, r.err = r.join(now, shared, log, sizeFor(log, least)); r.err != nil {
+	if shared, r.err = r.join(now, shared, log, sizeFor(log, least), broadcast); r.err != nil {
 		r.retryAt = now.Add(retryGap)
 		return nil
 	}
@@ -80,7 +84,7 @@ func (r *Reader) holdOn(now time.Time, log *memseg.BufferBuilder) *hold {
 }
 
 // join passes a log's ring to the reader, after making one of that size if it has none.
-func (r *Reader) join(now time.Time, shared *ring, log *memseg.BufferBuilder, size int) (_ *ring, err error) {
+func (r *Reader) join(now time.Time, shared *ring, log *memseg.BufferBuilder, size int, broadcast bool) (_ *ring, err error) {
 	if shared == nil {
 		if size > maxRingBytes {
 			return nil, errTooLong
@@ -89,7 +93,7 @@ func (r *Reader) join(now time.Time, shared *ring, log *memseg.BufferBuilder, si
 			return nil, err
 		}
 	}
-	if err = r.conn.Pass(shared.memory); err != nil && len(shared.holds) == 0 {
+	if err = r.conn.Pass(shared.memory, broadcast); err != nil && len(shared.holds) == 0 {
 		r.lender.retire(shared)
 	}
 	return shared, err

@@ -28,14 +28,13 @@ var pattern = func() []byte {
 func contents(offset, n int) []byte { return pattern[offset%(len(pattern)/2):][:n] }
 
 type ring struct {
-	bytes           []byte
-	holders         int
-	retired, closed bool
+	bytes                   []byte
+	holders                 int
+	retired, passed, repaid bool
 }
 
 func (r *ring) Retire()     { r.retired = true }
-func (r *ring) InUse() bool { return r.holders > 0 }
-func (r *ring) Close()      { r.closed = true }
+func (r *ring) InUse() bool { r.repaid = r.holders == 0; return !r.repaid }
 func (r *ring) Bytes() []byte {
 	if r.retired {
 		panic("a retired ring is used")
@@ -76,8 +75,9 @@ func (c *consumer) NewRing(size int) (transport.Ring, error) {
 	return r, nil
 }
 
-func (c *consumer) Pass(r transport.Ring) error {
-	if c.w.refuses() {
+func (c *consumer) Pass(r transport.Ring, again bool) error {
+	check.Equal(c.w.t, r.(*ring).passed, false)
+	if r.(*ring).passed = !again; c.w.refuses() {
 		return errors.New("refused")
 	}
 	c.passed = append(c.passed, r.(*ring))
@@ -171,7 +171,7 @@ func (w *world) send(channel, most int) {
 		w.t.Fatalf("the log is altered at %d", from)
 	}
 	if n > 0 {
-		w.present[channel].Send(w.now, v, n)
+		w.present[channel].Send(w.now, v, n, len(w.partition.Logs) == 1)
 		v.Sent(n)
 		w.sent += n
 	}
@@ -222,13 +222,11 @@ func (w *world) releaseFenced() {
 	w.fenced = nil
 }
 
-// open returns the sizes of the rings that are not closed, and checks that they are charged.
+// open returns the sizes of the rings that exist, and checks that they are charged.
 func (w *world) open() (sizes []int) {
 	total := 0
 	for _, r := range w.rings {
-		if r.closed && r.InUse() {
-			w.t.Fatal("a ring was repaid while it is held")
-		} else if !r.closed {
+		if !r.repaid {
 			sizes, total = append(sizes, len(r.bytes)), total+len(r.bytes)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/batching"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
 	"github.com/shuffled-dev/shuffled/internal/stream"
+	"github.com/shuffled-dev/shuffled/internal/transport/shm"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
@@ -38,6 +39,7 @@ type Loop struct {
 	tickTimer      *time.Timer
 	tickEvery      time.Duration
 	vectors        stream.Vectors
+	rings          shm.Maker
 	ringFailure    sync.Once // is logged
 }
 
@@ -106,6 +108,7 @@ func (l *Loop) Stop() {
 	l.flushTimer.Stop()
 	l.tickTimer.Stop()
 	l.anchor.Close()
+	l.rings.Close()
 	l.bridges.Wait()
 }
 

@@ -14,7 +14,7 @@ func (s *socket) Outbox() []byte { return s.outbox }
 
 // NewRing implements [transport.Sharer].
 func (s *socket) NewRing(size int) (transport.Ring, error) {
-	ring, err := shm.NewRing(size)
+	ring, err := s.loop.rings.NewRing(size)
 	if err != nil {
 		s.loop.ringFailure.Do(func() {
 			s.loop.hub.Log.Warn().Err(err).Msg("cannot share memory with a consumer, so its records go through the socket")
@@ -25,8 +25,8 @@ func (s *socket) NewRing(size int) (transport.Ring, error) {
 }
 
 // Pass implements [transport.Sharer].
-func (s *socket) Pass(ring transport.Ring) error {
-	fd, err := ring.(*shm.Ring).Descriptor()
+func (s *socket) Pass(ring transport.Ring, again bool) error {
+	fd, err := ring.(*shm.Ring).Descriptor(again)
 	if err == nil {
 		s.passing = append(s.passing, fd)
 	}

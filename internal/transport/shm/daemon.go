@@ -1,7 +1,6 @@
 package shm
 
 import (
-	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -20,59 +19,62 @@ func (m *Mapping) Close() {
 	*m = nil
 }
 
-// Ring implements transport.Ring.
+// Maker makes the rings of one event loop. The zero value is ready.
 //
-// Its memory is free when the last process has let go of it, and a lock shows when that is.
-// The lock belongs to the open file that consumers are given, which lasts for as long as
-// any descriptor or mapping of it does. So no consumer has to say anything, or even be alive.
+// A ring's memory is free when the last process has let go of its file, by whatever descriptor or
+// mapping. The kernel says when that is, so no consumer has to say anything, or even be alive.
+type Maker struct{ files watcher }
+
+// Ring implements transport.Ring.
 type Ring struct {
 	bytes []byte
-	file  *os.File // holds the lock
-	probe *os.File // tries to take it
+	file  *os.File // nil once it cannot be passed again
+	maker *Maker
+	watch int
 }
 
 // NewRing returns a ring of that size, which must be a whole number of pages.
-func NewRing(size int) (*Ring, error) {
+func (m *Maker) NewRing(size int) (*Ring, error) {
 	file, bytes, err := create("shuffled-ring", size, true)
 	if err != nil {
 		return nil, err
 	}
-	r := &Ring{bytes: bytes, file: file}
-	if r.probe, err = reopen(file); err == nil {
-		err = errors.Join(unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB), checkDescriptors(r.probe))
-	}
-	if err != nil {
+	r := &Ring{bytes: bytes, file: file, maker: m}
+	if r.watch, err = m.files.add(file); err != nil {
 		r.Retire()
-		r.Close()
 		return nil, err
 	}
 	return r, nil
 }
 
-// checkDescriptors keeps rings from using up the descriptors that connections need. A new
-// file has the lowest number that is free.
-func checkDescriptors(newest *os.File) error {
-	var limit unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil || uint64(newest.Fd()) < limit.Cur/2 {
-		return err
-	}
-	return errors.New("half of the descriptors are in use: raise ulimit -n")
-}
+// Close ends the use of m. Its rings must be retired first.
+func (m *Maker) Close() { m.files.close() }
 
 // Bytes is the ring's memory.
 func (r *Ring) Bytes() []byte { return r.bytes }
 
-// Descriptor returns a new one, for a consumer. The caller must close it.
-func (r *Ring) Descriptor() (int, error) { return unix.FcntlInt(r.file.Fd(), unix.F_DUPFD_CLOEXEC, 0) }
+// Descriptor returns a new one, for a consumer. The caller must close it. Unless it may be
+// called again, the ring keeps none itself, which leaves them for connections.
+func (r *Ring) Descriptor(again bool) (int, error) {
+	fd, err := unix.FcntlInt(r.file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if !again {
+		r.closeFile()
+	}
+	return fd, err
+}
+
+func (r *Ring) closeFile() {
+	if r.file != nil {
+		r.file.Close()
+		r.file = nil
+	}
+}
 
 // Retire ends the daemon's use of the memory.
 func (r *Ring) Retire() {
 	unmap(r.bytes)
-	r.file.Close()
+	r.closeFile()
 }
 
 // InUse reports whether some process still holds a retired ring.
-func (r *Ring) InUse() bool { return unix.Flock(int(r.probe.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil }
-
-// Close forgets a retired ring.
-func (r *Ring) Close() { r.probe.Close() }
+func (r *Ring) InUse() bool { return r.maker.files.exists(r.watch) }

@@ -2,7 +2,6 @@ package shm
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"unsafe"
 
@@ -134,6 +133,3 @@ func privatize(b []byte, fill func(private []byte)) {
 		unmap(private)
 	}
 }
-
-// reopen opens f's file again. Unlike a duplicate, the result does not share f's locks.
-func reopen(f *os.File) (*os.File, error) { return os.Open(fmt.Sprint("/proc/self/fd/", f.Fd())) }

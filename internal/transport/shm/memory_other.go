@@ -14,6 +14,11 @@ const Supported = false
 func create(string, int, bool) (*os.File, []byte, error) { return nil, nil, errors.ErrUnsupported }
 func mapOnce(int) ([]byte, error)                        { return nil, errors.ErrUnsupported }
 func mapTwice(int) ([]byte, error)                       { return nil, errors.ErrUnsupported }
-func reopen(*os.File) (*os.File, error)                  { return nil, errors.ErrUnsupported }
 func unmap([]byte)                                       {}
 func privatize([]byte, func([]byte))                     {}
+
+type watcher struct{}
+
+func (watcher) add(*os.File) (int, error) { return 0, errors.ErrUnsupported }
+func (watcher) exists(int) bool           { return false }
+func (watcher) close()                    {}

@@ -52,12 +52,13 @@ const ringBytes = 128 << 10
 
 // offered returns a consumer's stream, to which a ring's descriptor has come.
 func offered(t *testing.T, rings *Rings) (transport.Stream, *script, *Ring) {
-	ring, err := NewRing(ringBytes)
+	var maker Maker
+	ring, err := maker.NewRing(ringBytes)
 	check.Equal(t, err, nil)
-	fd, err := ring.Descriptor()
+	fd, err := ring.Descriptor(false)
 	check.Equal(t, err, nil)
 	ctx, cancel := context.WithCancel(context.Background())
-	t.Cleanup(func() { cancel(); rings.Close(); ring.Close() })
+	t.Cleanup(func() { cancel(); rings.Close(); maker.Close() })
 	plain := &script{}
 	stream, socket := rings.Share(ctx, nil, plain)
 	socket.keep([]int{fd})
