@@ -45,8 +45,8 @@ compat: .venv/installed ## Check that programs, clients and daemons of earlier r
 	GOBIN=$(CURDIR)/bin go install $(APIDIFF)
 	go test ./internal/testkit/compat -count 1 -releases '$(RELEASES)' -apidiff $(CURDIR)/bin/apidiff -python $(VENV)/python
 
-simulate: ## Run SEEDS seeds of the simulator
-	go test ./internal/testkit/sim -run TestSeeds -v -seeds $(SEEDS) -timeout 0
+simulate: ## Run SEEDS seeds of each simulator: exchanges in memory, and stored ones
+	go test ./internal/testkit/sim ./internal/testkit/storesim -run TestSeeds -v -seeds $(SEEDS) -timeout 0
 
 mutants: ## Change the protocol logic in thousands of small ways, and list those that no test notices (flags in ARGS)
 	go run ./internal/testkit/mutants $(ARGS) ./internal/exchange/... ./internal/session/... ./internal/batching ./internal/rules

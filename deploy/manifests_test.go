@@ -111,3 +111,13 @@ func TestProducersReachTheirDaemonThroughAVolumeThatBothMount(t *testing.T) {
 		}
 	}
 }
+
+func TestStoringDaemonsKeepTheirDirectoryOnAVolumeOfTheirOwn(t *testing.T) {
+	_, set, _ := strings.Cut(string(read(t, "kubernetes-stored/daemons.yaml")), "\n---\n")
+	field := func(path string) string { return fmt.Sprint(at(t, []byte(set), "spec."+path)) }
+	dir := regexp.MustCompile(`--data-dir=(\S+)`).FindStringSubmatch(field("template.spec.containers.0.args"))
+	mounts := field("template.spec.containers.0.volumeMounts")
+	if dir == nil || !strings.Contains(mounts, fmt.Sprintf("mountPath:%s name:%s]", dir[1], field("volumeClaimTemplates.0.metadata.name"))) {
+		t.Errorf("the directory is %v, and the mounts are %s", dir, mounts)
+	}
+}

@@ -3,6 +3,8 @@ package main
 import (
 	"io"
 	"os"
+	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 )
@@ -48,4 +50,16 @@ func TestAStoredProducerThatFailsCanBeRunAgain(t *testing.T) {
 func TestStoringNeedsADirectory(t *testing.T) {
 	t.Parallel()
 	launchDaemon(t, "").client("send --store -c 1", withText("a\n")).exits(1, "start it with --data-dir")
+}
+
+func TestTheExampleOfStoredExchangesReadsEveryLine(t *testing.T) {
+	t.Parallel()
+	lines, socket := 0, "unix:"+shortDir(t)+"/s"
+	for _, file := range apiFiles(t) {
+		lines += strings.Count(readText(t, file), "\n")
+	}
+	script := "export SHUFFLED_ADMIN=off SHUFFLED_ADDR=" + socket + " SHUFFLED_LISTEN=" + socket + "\n" + example(t, "docs/stored.md", "# Stored exchanges")
+	if counts := strings.Fields(string(runShell(t, t.TempDir(), script))); len(counts) != 2 || counts[1] != strconv.Itoa(lines) {
+		t.Errorf("counted %v of %d lines", counts, lines)
+	}
 }
