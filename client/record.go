@@ -7,7 +7,8 @@ import (
 )
 
 // Record is a key and a value. In one from a consumer they are views of its buffer, valid
-// until the application asks for more: copy what you keep.
+// until the application asks for more: copy what you keep. With [ConsumerConfig.ReadOnly] they
+// must not be changed, and Close ends them too.
 type Record struct {
 	Key, Value []byte
 	// Producer is the sender's index. SendBatch ignores it.

@@ -47,4 +47,4 @@ services:
 
 volumes:
   socket:
-    driver_opts: { type: tmpfs, device: tmpfs, o: "uid=65532,gid=65532,mode=0770,size=64k" }
+    driver_opts: { type: tmpfs, device: tmpfs, o: "uid=65532,gid=65532,mode=0770" }

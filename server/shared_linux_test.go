@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shuffled-dev/shuffled/client"
@@ -203,12 +204,15 @@ func TestAClaimTakesSharedMemoryBackFromAStalledConsumer(t *testing.T) {
 
 func TestRecordsUseTheSocketWhenThereIsNoMemoryToShare(t *testing.T) {
 	t.Parallel()
-	s := newSidecar(t, Config{})
+	var log bytes.Buffer
+	s := newSidecar(t, Config{Logger: zerolog.New(zerolog.SyncWriter(&log))})
 	for s.shared.Pool.Share(64 << 10) {
 	}
 	p := newProducer(t, client.ProducerConfig{Addr: s.Addr(), Consumers: 1})
 	passOne(t, p, newConsumer(t, client.ConsumerConfig{ReadOnly: true}, s.Addr()), "hello")
 	check.Prints(t, transportsOf(s), "[unix unix]")
+	s.Close()
+	check.Equal(t, strings.Count(log.String(), "that it may share: raise --memory"), 1)
 }
 
 func TestAProxyThatDropsDescriptorsChangesOnlyTheTransport(t *testing.T) {

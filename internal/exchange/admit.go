@@ -149,7 +149,7 @@ func (r *run) bind(now time.Time, l *Link, to peer, of *layers, hello wire.Hello
 	}
 	c.link = l
 	l.open(r, to)
-	l.share(hello.Consumer)
+	l.share(now, hello.Consumer)
 	w.Features, w.Daemon = l.features, r.hub.ID
 	send(l, frame.TypeWelcome, wire.Welcome{Welcome: w, History: r.hub.history(now, r.key, hello)})
 	if r.notice != (noticeCause{}) {

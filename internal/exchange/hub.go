@@ -71,7 +71,8 @@ type Hub struct {
 
 	loans      *budget.SharedLoans
 	rings      *share.Lender
-	frameStart [64]byte // a copy from an outbox
+	unsharedAt time.Time // when a link that could not share was last logged
+	frameStart [64]byte  // a copy from an outbox
 }
 
 // NewHub returns an empty hub.

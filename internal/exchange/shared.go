@@ -8,6 +8,7 @@ import (
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange/budget"
 	"github.com/shuffled-dev/shuffled/internal/exchange/route"
+	"github.com/shuffled-dev/shuffled/internal/exchange/share"
 	"github.com/shuffled-dev/shuffled/internal/transport"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/selector"
@@ -18,7 +19,7 @@ import (
 const maxSharedPartitions = 128
 
 // share starts the link's use of shared memory, or takes the feature out of force.
-func (l *Link) share(consumer bool) {
+func (l *Link) share(now time.Time, consumer bool) {
 	conn, ok := l.conn.(transport.Sharer)
 	switch {
 	case l.features&wire.FeatureShared == 0:
@@ -30,7 +31,17 @@ func (l *Link) share(consumer bool) {
 	case ok && conn.Outbox() != nil && l.hub.loans.Borrow(len(conn.Outbox())):
 		l.outbox = conn.Outbox()
 	default:
-		l.features &^= wire.FeatureShared
+		if l.features &^= wire.FeatureShared; ok && conn.Outbox() != nil {
+			l.noteUnshared(now, share.ErrNoMemory)
+		}
+	}
+}
+
+// noteUnshared logs why a link does without shared memory, unless another has just done so.
+func (l *Link) noteUnshared(now time.Time, why error) {
+	if why != nil && now.Sub(l.hub.unsharedAt) >= time.Minute {
+		l.hub.unsharedAt = now
+		l.run.log(l.hub.Log.Warn()).Stringer("client", l.peer).Err(why).Msg("cannot share memory, so records go through the socket")
 	}
 }
 
@@ -70,6 +81,7 @@ func (l *Link) sendShared(now time.Time) bool {
 	for l.body > 0 {
 		n := l.payload[0].bytes
 		if !l.rings.Send(now, l.payload[0].view, n, l.run.routing.Partitioner == selector.Broadcast) {
+			l.noteUnshared(now, l.rings.Err())
 			return false
 		}
 		l.hub.totals.BytesOut += uint64(n)

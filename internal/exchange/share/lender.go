@@ -34,7 +34,7 @@ func NewLender(loans *budget.SharedLoans) *Lender {
 // open moves a log into a new ring.
 func (l *Lender) open(now time.Time, log *memseg.BufferBuilder, size int, conn transport.Sharer) (*ring, error) {
 	if l.collect(); !l.loans.Borrow(size) { // short links can retire rings faster than ticks come
-		return nil, errNoMemory
+		return nil, ErrNoMemory
 	}
 	memory, err := conn.NewRing(size)
 	if err != nil {

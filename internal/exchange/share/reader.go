@@ -16,10 +16,10 @@ import (
 // retryGap is how long a reader asks for no new ring, after it could not have one.
 const retryGap = 250 * time.Millisecond
 
-var (
-	errNoMemory = errors.New("the daemon has no more memory to lend: raise --memory")
-	errTooLong  = errors.New("more is waiting for the consumer than a ring holds")
-)
+// ErrNoMemory is why most requests for shared memory fail.
+var ErrNoMemory = errors.New("the daemon has no more to lend, of the quarter of its pool that it may share: raise --memory")
+
+var errTooLong = errors.New("more is waiting for the consumer than a ring holds")
 
 // Reader is a consumer's connection that can map rings.
 type Reader struct {

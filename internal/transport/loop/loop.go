@@ -40,7 +40,6 @@ type Loop struct {
 	tickEvery      time.Duration
 	vectors        stream.Vectors
 	rings          shm.Maker
-	ringFailure    sync.Once // is logged
 }
 
 // Start starts a loop with an empty hub.

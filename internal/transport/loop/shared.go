@@ -16,9 +16,6 @@ func (s *socket) Outbox() []byte { return s.outbox }
 func (s *socket) NewRing(size int) (transport.Ring, error) {
 	ring, err := s.loop.rings.NewRing(size)
 	if err != nil {
-		s.loop.ringFailure.Do(func() {
-			s.loop.hub.Log.Warn().Err(err).Msg("cannot share memory with a consumer, so its records go through the socket")
-		})
 		return nil, err
 	}
 	return ring, nil
