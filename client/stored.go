@@ -59,8 +59,9 @@ func newStoredReader(c ConsumerConfig, hello wire.Hello, names []string) *stored
 	s.core = fetch.New(time.Now(), hello, max(c.Index, c.LastIndex), cmp.Or(c.BufferBytes, batching.DefaultBufferBytes), s.m.notify)
 	discover(&s.m, names, hello.Timeout, &s.core.Unresolved, func(addrs [][]string) {
 		for _, source := range s.core.SetAddrs(addrs) {
-			dialer := pausingDialer{c.dialer(names[source.Name], source.Addr, hello.Timeout), s}
-			(&link{monitor: &s.m, dialer: dialer, core: &source.Link, consumer: true, timeout: hello.Timeout}).start()
+			dialer := c.dialer(names[source.Name], source.Addr, hello.Timeout)
+			dialer.ReadAheadBytes = batching.StoredReadBytes
+			(&link{monitor: &s.m, dialer: pausingDialer{dialer, s}, core: &source.Link, consumer: true, timeout: hello.Timeout}).start()
 		}
 	})
 	s.m.workers.Go(func() {

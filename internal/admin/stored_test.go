@@ -2,6 +2,8 @@ package admin
 
 import (
 	"encoding/json"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -37,6 +39,14 @@ func TestTheStoresOfSeveralDaemonsAddUp(t *testing.T) {
 	text := merge(answers, "").Text()
 	check.Prints(t, text, "*disk: 190 MiB of 200 MiB used by 4 stored runs*")
 	check.Prints(t, text, `*The daemon at b cannot read 1 file*"logs" (run "<b>1</b>") at b*`)
+}
+
+func TestMetricsCountStoredRunsAndTheirDisk(t *testing.T) {
+	page := httptest.NewRecorder()
+	metricsHandler(&cache{take: func() (Snapshot, error) { return snapshotWithStore(), nil }}, 0).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	text := page.Body.String()
+	check.Prints(t, text, `*shuffled_disk_used_bytes 9.961472e+07*shuffled_stored_runs{state="damaged"} 1*shuffled_stored_runs{state="idle"} 1*`)
+	check.Equal(t, strings.Count(text, "\nshuffled_disk_")+strings.Count(text, "\nshuffled_stored_"), 14)
 }
 
 func TestThePageShowsStoredRuns(t *testing.T) {

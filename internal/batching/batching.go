@@ -19,6 +19,10 @@ const (
 	// the next is done.
 	ProducerWriteBytes = 1 << 20
 
+	// StoredReadBytes is what a consumer of a stored exchange reads at once. Among many channels,
+	// that is several blocks.
+	StoredReadBytes = 64 << 10
+
 	// ReadBytes is the most that a daemon reads at once.
 	ReadBytes = 1 << 20
 	// DaemonWriteBytes keeps a daemon's write well under the system's limit of 1024 slices.

@@ -19,7 +19,7 @@ func (s *Store) NewWriter(now time.Time, hello wire.Hello, conn Conn, connBytes 
 	if d.Producers > 0 && hello.Store.Producer != uint64(id.Index) {
 		return nil, frame.Errorf(frame.CodeInvalid, "the producer has index %d and asks to be stored as %d: only an open exchange lets it choose", id.Index, hello.Store.Producer)
 	}
-	channels, largest := format.Channels(d), rules.LargestFrame(d)
+	channels, largest := format.Channels(d), rules.LargestFrame(d)-frame.RunHeaderBytes+frame.BatchHeaderBytes
 	segmentBytes := largest + stagedBytes(frame.MaxBatchRecords, largest, channels) + memseg.SegmentBytes
 	heapBytes := connBytes + smallFrameBytes + writeBytes + format.VerifierBytes + stageBytes(channels) + format.ProgressBytes(channels)
 

@@ -11,8 +11,8 @@ const (
 	// tells the disk of so many spans ahead, or so many bytes.
 	aheadSpans = 32
 	aheadBytes = 8 << 20
-	// fetchBytes is what a short span is widened to. The rest is for the next few channels,
-	// whose readers mostly follow soon, and a disk reads that much as fast as less.
+	// A span that crosses a multiple of fetchBytes fetches up to the next. That is for the next few
+	// channels, whose readers mostly follow soon, and a disk reads that much as fast as less.
 	fetchBytes = 256 << 10
 )
 
@@ -54,7 +54,10 @@ func (t *transfer) lookAhead() error {
 	}
 	t.ahead.Push(span)
 	t.aheadBytes += span.Bytes
-	start, end := span.Offset/fetchBytes, (span.Offset+min(span.Bytes, aheadBytes)+fetchBytes-1)/fetchBytes
-	t.file.Prefetch(start*fetchBytes, (end-start)*fetchBytes)
+	end := span.Offset + min(span.Bytes, aheadBytes)
+	if end/fetchBytes > span.Offset/fetchBytes {
+		end = (end/fetchBytes + 1) * fetchBytes
+	}
+	t.file.Prefetch(span.Offset, end-span.Offset)
 	return nil
 }

@@ -3,6 +3,7 @@ package socket
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -27,6 +28,9 @@ type Dialer struct {
 	Timeout time.Duration
 	// Checksum says whether to ask for checksums, given whether they are of any use.
 	Checksum func(useful bool) bool
+	// ReadAheadBytes, if set, is how much to read at once. More costs a copy, and saves calls
+	// where frames are many and of middling size.
+	ReadAheadBytes int
 
 	Sharing Sharing // or nil
 
@@ -65,7 +69,7 @@ func (d *Dialer) Dial(ctx context.Context, heard func()) (transport.Stream, fram
 	if err != nil {
 		return nil, 0, d.explain(err)
 	}
-	c.from = bufio.NewReaderSize(noticer{c.to, heard}, readAheadBytes)
+	c.from = bufio.NewReaderSize(noticer{c.to, heard}, cmp.Or(d.ReadAheadBytes, readAheadBytes))
 	c.frames = wire.Reader{MaxPayload: maxPayload, Space: c.space}
 	if local, ok := raw.(*net.UnixConn); ok && d.Sharing != nil {
 		if shared, from := d.Sharing.Share(ctx, local, c); shared != nil {

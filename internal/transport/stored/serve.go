@@ -100,8 +100,12 @@ func (c *conn) serveReader(r *store.Reader) error {
 		word, _ := errors.AsType[*frame.Error](c.receive(wire.Reader{Space: requestSpace}, 0, r.Receive))
 		c.Interrupt(cmp.Or(word, errLost))
 	})
-	for worked := false; err == nil; err = cmp.Or(c.interrupted(), err) {
-		if worked, err = r.Work(); !worked {
+	for err == nil {
+		cork(c.raw, true)
+		for worked := true; worked && err == nil; err = cmp.Or(c.interrupted(), err) {
+			worked, err = r.Work()
+		}
+		if cork(c.raw, false); err == nil {
 			<-c.wake
 		}
 	}

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package stored
+
+import "net"
+
+func cork(net.Conn, bool) {}
