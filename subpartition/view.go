@@ -50,3 +50,9 @@ func (v *View) Confirm(n int) {
 
 // Rewind makes everything unconfirmed backlog again, for a new connection.
 func (v *View) Rewind() { v.cursor = v.head }
+
+// Restart lets a log that is all confirmed use its memory again; see [memseg.BufferBuilder.Restart].
+func (v *View) Restart() {
+	v.head = v.log.Restart()
+	v.cursor = v.head
+}

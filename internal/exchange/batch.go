@@ -27,7 +27,7 @@ func (p *producer) receiveBatch(now time.Time, b frame.Batch, current func() boo
 		return err
 	}
 	for _, f := range fragments {
-		r.channels[f.Channel].added(now, f.Records)
+		r.channels[f.Channel].added(now, header{p, b.Seq, int32(frame.RunHeaderBytes + f.Bytes), int32(f.Records)})
 	}
 
 	// The batch keeps only the credit that it turned out to need.

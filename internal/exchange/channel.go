@@ -5,6 +5,7 @@ import (
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange/progress"
+	"github.com/shuffled-dev/shuffled/internal/ring"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/selector"
 	"github.com/shuffled-dev/shuffled/subpartition"
@@ -16,10 +17,11 @@ type channel struct {
 	holder *member            // nil until the first one comes, and while a group has none for it
 	view   *subpartition.View // nil until the run is declared
 
-	fragments         int       // in its log
-	routed, confirmed uint64    // records
-	progressAt        time.Time // when it last confirmed, or last had nothing to confirm
-	queued            bool      // it is waiting for its turn with the holder
+	fragments         int                // in its log
+	headers           ring.Queue[header] // of the first of them
+	routed, confirmed uint64             // records
+	progressAt        time.Time          // when it last confirmed, or last had nothing to confirm
+	queued            bool               // it is waiting for its turn with the holder
 	owed              owed
 
 	// A mark counts confirmed records as the holders do, for their checkpoints.
@@ -46,13 +48,14 @@ func (c *channel) link() *Link {
 	return c.holder.link
 }
 
-// added notes that a fragment of that many records has been appended to the log.
-func (c *channel) added(now time.Time, records int) {
+// added notes that a fragment has been appended to the log.
+func (c *channel) added(now time.Time, h header) {
 	if c.fragments == 0 {
 		c.progressAt = now
 	}
+	c.remember(h)
 	c.fragments++
-	c.routed += uint64(records)
+	c.routed += uint64(h.records)
 	c.offer()
 	c.link().markDirty()
 }
@@ -173,22 +176,20 @@ func (c *channel) lingering() bool { return !c.left && c.ends.Unacknowledged() }
 // That can be one from an earlier connection, which is then not sent again, unless it is
 // already half written or has been announced.
 func (c *channel) advance(now time.Time) {
-	var p *producer
-	promised := c.owed != owedNothing
 	for c.fragments > 0 {
-		f := c.fragmentAt(0)
-		if p == nil || p.id.Incarnation != f.Incarnation {
-			p = c.run.byIncarnation[f.Incarnation]
-		}
-		size := frame.RunHeaderBytes + f.Length
-		if f.Seq >= p.receipts.Cursor(c.index).Next || promised && size > c.view.Unconfirmed()-c.view.Backlog() {
+		h := c.oldest()
+		p, size := h.producer, int(h.bytes)
+		if h.seq >= p.receipts.Cursor(c.index).Next || c.owed != owedNothing && size > c.view.Unconfirmed()-c.view.Backlog() {
 			return
 		}
+		c.headers.Pop()
 		c.view.Confirm(size)
-		c.fragments--
-		c.confirmed += uint64(f.Count)
+		if c.fragments--; c.fragments == 0 {
+			c.view.Restart()
+		}
+		c.confirmed += uint64(h.records)
 		c.progressAt = now
-		if bytes := p.retention.Pass(f.Seq); bytes > 0 {
+		if bytes := p.retention.Pass(h.seq); bytes > 0 {
 			p.freed(bytes)
 		}
 	}

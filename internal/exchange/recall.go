@@ -6,6 +6,7 @@ import (
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/buffers"
+	"github.com/shuffled-dev/shuffled/internal/ring"
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/memseg"
 )
@@ -59,6 +60,7 @@ func (r *run) compact(log *memseg.BufferBuilder, readers []*channel, drop map[ui
 	total := last.view.Unconfirmed()
 	ahead := make([]int, len(readers))
 	for i, c := range readers {
+		c.headers = ring.Queue[header]{}
 		if ahead[i] = total - c.view.Unconfirmed(); c != last {
 			c.view.Confirm(c.view.Unconfirmed())
 		}

@@ -114,8 +114,8 @@ func (c *channel) status(now time.Time) ConsumerStatus {
 	}
 	if c.fragments > 0 {
 		s.BacklogBytes, s.UnconfirmedBytes = c.view.Backlog(), c.view.Unconfirmed()
-		oldest := c.fragmentAt(0)
-		s.LagSeconds, s.StalledSeconds = c.run.byIncarnation[oldest.Incarnation].age(now, oldest.Seq), seconds(now, c.progressAt)
+		oldest := c.oldest()
+		s.LagSeconds, s.StalledSeconds = oldest.producer.age(now, oldest.seq), seconds(now, c.progressAt)
 	}
 	return s
 }

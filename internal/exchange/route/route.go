@@ -30,14 +30,18 @@ func NewSource(d frame.Declaration, id frame.Position) Source {
 }
 
 // Fragment is one channel's share of a batch. That of an event has no records.
-type Fragment struct{ Channel, Records int }
+type Fragment struct {
+	Channel, Records int
+	Bytes            int // of its body
+}
 
 // Router is the scratch space for routing one batch at a time.
 type Router struct {
 	pieces    [frame.MaxBatchRecords]memseg.Piece
 	shares    []share // by channel; zero between batches
 	fragments []Fragment
-	starts    []int           // of each fragment, in its log
+	starts    []int // of each fragment, in its log
+	warmed    byte
 	private   [256 << 10]byte // a copy from shared memory
 }
 
@@ -70,14 +74,21 @@ func (r *Router) plan(from *Source, b frame.Batch) ([]memseg.Piece, error) {
 	return r.split(from, b)
 }
 
+// coldLogs is how many logs are too many for the processor to see where each is going.
+const coldLogs = 16
+
 // beginFragments appends the headers of the fragments that were planned.
 func (r *Router) beginFragments(logs []memseg.BufferBuilder, from *Source, b frame.Batch) {
 	var header [frame.RunHeaderBytes]byte
-	r.starts = r.starts[:0]
+	if r.starts = r.starts[:0]; len(r.fragments) >= coldLogs {
+		for _, f := range r.fragments {
+			r.warmed += logs[f.Channel].Warm(frame.RunHeaderBytes + r.shares[f.Channel].bytes())
+		}
+	}
 	for i := range r.fragments {
 		f := &r.fragments[i]
 		s := r.shares[f.Channel]
-		f.Records, r.shares[f.Channel], r.starts = s.records(), 0, append(r.starts, logs[f.Channel].End())
+		f.Records, f.Bytes, r.shares[f.Channel], r.starts = s.records(), s.bytes(), 0, append(r.starts, logs[f.Channel].End())
 		frame.Run{Count: s.records(), Length: s.bytes(), Incarnation: from.Incarnation, Seq: b.Seq}.Put(header[:])
 		logs[f.Channel].Append(header[:])
 	}
@@ -94,7 +105,7 @@ func (r *Router) finish(from *Source, b frame.Batch) []Fragment {
 func (r *Router) toAll(from *Source, b frame.Batch) {
 	r.fragments = r.fragments[:0]
 	for channel := from.First; channel < from.End; channel++ {
-		r.fragments = append(r.fragments, Fragment{channel, b.Count})
+		r.fragments = append(r.fragments, Fragment{channel, b.Count, len(b.Body)})
 	}
 }
 

@@ -58,7 +58,7 @@ func (f *fixture) expect(t *testing.T, b frame.Batch, shares map[int][][]byte) {
 			body, count := bytes.Join(share, nil), min(len(share), b.Count)
 			want = append(make([]byte, frame.RunHeaderBytes), body...)
 			frame.Run{Kind: b.Kind, Count: count, Length: len(body), Incarnation: 7, Seq: b.Seq}.Put(want)
-			check.Equal(t, slices.Contains(fragments, route.Fragment{Channel: channel, Records: count}), true)
+			check.Equal(t, slices.Contains(fragments, route.Fragment{Channel: channel, Records: count, Bytes: len(body)}), true)
 		}
 		if got := f.drain(channel); !bytes.Equal(got, want) {
 			t.Fatalf("batch %d, channel %d: got %.80q, want %.80q", b.Seq, channel, got, want)
