@@ -53,7 +53,10 @@ const (
 func (x *Exchange) judge() {
 	awaited := x.wiredTo(func(p *Producer) bool { return p.BlockedSeconds > 0 })
 	for i := range x.Consumers {
-		x.Consumers[i].judge(awaited[i])
+		c := &x.Consumers[i]
+		if c.judge(awaited[i]); x.Group != nil && c.Condition == ConditionAway && c.AwaySeconds < movingSeconds {
+			c.Condition = ConditionOK
+		}
 	}
 	x.judgeOutliers(awaited)
 	x.judgeProducers()

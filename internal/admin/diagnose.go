@@ -18,6 +18,7 @@ type Cause string
 const (
 	CauseConflict        Cause = "conflict" // only among several daemons
 	CauseFailed          Cause = "failed"
+	CauseHandoverStuck   Cause = "handover_stuck"
 	CauseConsumerMissing Cause = "consumer_missing"
 	CauseConsumerStalled Cause = "consumer_stalled"
 	CauseProducerAway    Cause = "producer_away"
@@ -30,7 +31,7 @@ const (
 
 // causes holds those that one daemon can find, the worst first.
 var causes = []Cause{
-	CauseFailed, CauseConsumerMissing, CauseConsumerStalled, CauseProducerAway, CauseConsumerSlow,
+	CauseFailed, CauseHandoverStuck, CauseConsumerMissing, CauseConsumerStalled, CauseProducerAway, CauseConsumerSlow,
 	CauseBarrier, CauseProducerAbsent, CauseSkew, CauseNone,
 }
 
@@ -71,13 +72,14 @@ func (v viewpoint) place() string {
 // problem is its cause.
 func (x *Exchange) diagnose(v viewpoint) {
 	x.judge()
+	x.addStuckHandovers()
 	switch x.State {
 	case exchange.StateFailed:
 		x.add(problem(CauseFailed, "the run failed %s ago: %s", span(x.EndedSeconds), printable(x.Error)))
 	case exchange.StateRefused:
 		x.add(problem(CauseFailed, "the job was refused %s ago: %s", span(x.EndedSeconds), printable(x.Error)))
 	case exchange.StateWaiting:
-		if !x.failedElsewhere {
+		if !x.failedElsewhere && (v.merged || x.Group == nil || len(x.Consumers) == 0) { // a coordinator needs none
 			x.add(problem(CauseProducerAbsent, "no producer has come to %s in the %s that consumers have waited: start one, or check the exchange's name and run id", v.place(), span(x.AgeSeconds)))
 		}
 	default:
@@ -209,11 +211,11 @@ func (x *Exchange) describe(kind consumerTrouble, consumers []*Consumer, held []
 		indexes = append(indexes, c.Index)
 		unconfirmed, backlog, credit = unconfirmed+c.UnconfirmedBytes, backlog+c.BacklogBytes, credit+c.CreditBytes
 	}
-	who := series("consumer", indexes)
-	if len(consumers) == 1 {
+	who := series(x.noun(), indexes)
+	if len(consumers) == 1 || x.Group != nil && !slices.ContainsFunc(consumers, func(c *Consumer) bool { return c.Label != consumers[0].Label }) {
 		who = labelled(who, consumers[0].Label)
 	} else if len(consumers) == x.ConsumerCount {
-		who = fmt.Sprintf("all %d consumers", len(consumers))
+		who = fmt.Sprintf("all %d %ss", len(consumers), x.noun())
 	}
 	text := fmt.Sprintf("%s %s "+kind.did, who, agree(consumers, "has", "have"), spans(consumers, kind.seconds))
 	if kind.condition == ConditionStalled && slices.ContainsFunc(consumers, (*Consumer).wasBehind) {
@@ -305,7 +307,7 @@ func (x *Exchange) addSkew() {
 	most, mean := float64(busiest.Records), total/float64(len(x.Consumers))
 	x.Skew = math.Round(100*most/mean) / 100
 	if x.keyed() && x.Skew >= notableSkew && most-mean > 6*math.Sqrt(mean)+10 {
-		x.add(problem(CauseSkew, "consumer %d gets %s of the records, %.1f times an even share", busiest.Index, percent(most/total), x.Skew))
+		x.add(problem(CauseSkew, "%s %d gets %s of the records, %.1f times an even share", x.noun(), busiest.Index, percent(most/total), x.Skew))
 	}
 }
 
@@ -314,6 +316,6 @@ func (x *Exchange) addHotKey() {
 		return
 	}
 	if k := x.HotKeys[0]; k.Consumer != exchange.NoConsumer && (k.Share >= notableKeyShare || k.Share*float64(x.ConsumerCount) > 1) {
-		x.note("key %s is %s of recent records, and goes to consumer %d", quote(k.Key), percent(k.Share), k.Consumer)
+		x.note("key %s is %s of recent records, and goes to %s %d", quote(k.Key), percent(k.Share), x.noun(), k.Consumer)
 	}
 }

@@ -176,6 +176,7 @@ func (x *Exchange) trim(producers, consumers int) {
 		return cmp.Or(cmp.Compare(a.Condition.rank(), b.Condition.rank()), cmp.Compare(b.Records, a.Records))
 	})
 	x.sortRows()
+	x.trimGroup(min(consumers, maxMembers))
 }
 
 // keep returns a copy of the first n rows in that order, so that the rest can be collected.

@@ -149,6 +149,7 @@ func mergeLive(parts, ended []part, cutShort []string) Exchange {
 			x.Absent = absentFromAll(running)
 		}
 	}
+	x.Group = mergeGroups(parts)
 	x.mergeConsumers(parts)
 	return x
 }
@@ -240,7 +241,9 @@ func (x *Exchange) mergeConsumers(parts []part) {
 		x.Consumers = append(x.Consumers, mergeConsumer(sightings[index]))
 	}
 	x.ConsumerCount = max(x.ConsumerCount, len(x.Consumers))
-	x.addSplitConsumer(sightings)
+	if x.Group == nil { // a partition may move between two daemons' answers
+		x.addSplitConsumer(sightings)
+	}
 	x.noteIdleDaemons(parts)
 }
 

@@ -25,7 +25,7 @@ func scrape(t *testing.T, addr string) map[string]string {
 }
 
 func TestMetricsAreAFixedAndDocumentedSet(t *testing.T) {
-	const documented = 29
+	const documented = 30
 	idle := scrape(t, serve(t, Config{}))
 	busy := scrape(t, serve(t, Config{}, frozen("a", 9, 900), frozen("b", 1, 2), flowing(3, 3), failed("now", 1), failed("earlier", 600)))
 	if len(idle) != documented || len(busy) != documented {
@@ -69,7 +69,7 @@ func TestTheWorstExchangesGetSeriesOfTheirOwnOnRequest(t *testing.T) {
 			t.Errorf("%s is %q, want %s", name, samples[name], want)
 		}
 	}
-	if want := 29 + 1 + 3*4 + 3; len(samples) != want {
+	if want := 30 + 1 + 3*4 + 3; len(samples) != want {
 		t.Errorf("%d series, want %d", len(samples), want)
 	}
 }

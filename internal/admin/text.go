@@ -117,7 +117,7 @@ func (x *Exchange) heading() string {
 // table shows the rows in trouble first, and unless told otherwise only the first few.
 func (x Exchange) table(w io.Writer, whole bool) {
 	if whole {
-		x.trim(len(x.Producers), len(x.Consumers))
+		x.trim(len(x.Producers), max(len(x.Consumers), maxMembers))
 	} else {
 		x.trim(textProducers, textConsumers)
 	}
@@ -139,14 +139,15 @@ func (x Exchange) table(w io.Writer, whole bool) {
 		if len(c.MissingFrom) > 0 {
 			label += " (not at " + list(c.MissingFrom) + ")"
 		}
-		row(w, fmt.Sprint("  consumer ", c.Index), c.words(), count(c.Records), size(c.UnconfirmedBytes), size(c.BacklogBytes), size(c.CreditBytes), span(c.LagSeconds), cmp.Or(c.Transport, "-"), label)
+		row(w, fmt.Sprint("  ", x.noun(), " ", c.Index), c.words(), count(c.Records), size(c.UnconfirmedBytes), size(c.BacklogBytes), size(c.CreditBytes), span(c.LagSeconds), cmp.Or(c.Transport, "-"), label)
 	}
 	omitted(w, x.ProducerCount-len(x.Producers), "producer", "")
-	omitted(w, x.ConsumerCount-len(x.Consumers), "consumer", "")
+	omitted(w, x.ConsumerCount-len(x.Consumers), x.noun(), "")
+	x.groupTable(w)
 	for _, k := range x.HotKeys {
 		line := fmt.Sprintf("  hot key %s: %s of recent records", quote(k.Key), percent(k.Share))
 		if k.Consumer != exchange.NoConsumer {
-			line += fmt.Sprint(", to consumer ", k.Consumer)
+			line += fmt.Sprint(", to ", x.noun(), " ", k.Consumer)
 		}
 		row(w, line)
 	}

@@ -6,24 +6,30 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/group"
 )
 
-// StateLeaving is that of a member which is handing over all that it has.
-const StateLeaving = "leaving"
+// The states that only a member has, at its coordinator.
+const (
+	StateJoining = "joining" // it is connected, and has yet to say what it holds
+	StateLeaving = "leaving" // it is handing over all that it has
+)
 
 // GroupStatus is a snapshot of a run's group. Only the coordinator knows of handovers.
 type GroupStatus struct {
-	Coordinator bool             `json:"coordinator"`          // this daemon is
-	Recovering  bool             `json:"recovering,omitempty"` // and is waiting for the owners from before its restart
-	Members     []MemberStatus   `json:"members"`              // in order of arrival
-	Handovers   []HandoverStatus `json:"handovers,omitempty"`
+	Coordinator   bool             `json:"coordinator"`          // this daemon is
+	Recovering    bool             `json:"recovering,omitempty"` // and is waiting for the owners from before its restart
+	MemberCount   int              `json:"member_count"`
+	HandoverCount int              `json:"handover_count"`
+	Members       []MemberStatus   `json:"members"` // in order of arrival
+	Handovers     []HandoverStatus `json:"handovers,omitempty"`
 }
 
 // MemberStatus is a snapshot of one member.
 type MemberStatus struct {
-	Label       string  `json:"label"`
-	State       string  `json:"state"` // connected, leaving or away
-	Transport   string  `json:"transport,omitempty"`
-	Partitions  []int   `json:"partitions"`
-	AwaySeconds float64 `json:"away_seconds"`
+	Label          string  `json:"label"`
+	State          string  `json:"state"` // connected, joining, leaving or away
+	Transport      string  `json:"transport,omitempty"`
+	PartitionCount int     `json:"partition_count"`
+	Partitions     []int   `json:"partitions"`
+	AwaySeconds    float64 `json:"away_seconds"`
 }
 
 // HandoverStatus is a snapshot of a partition that is between two owners, who are named by their labels.
@@ -59,13 +65,16 @@ func (r *run) groupStatus(now time.Time) *GroupStatus {
 	}
 	for _, m := range r.members {
 		one := MemberStatus{Label: m.label, State: StateConnected, Transport: m.link.transport(), Partitions: append([]int{}, held[&m.seat.Member]...)}
-		if m.link == nil {
+		if one.PartitionCount = len(one.Partitions); m.link == nil {
 			one.State, one.AwaySeconds = StateAway, seconds(now, m.awaySince)
+		} else if s.Coordinator && !m.seat.Present() {
+			one.State = StateJoining
 		} else if m.seat.Leaving() {
 			one.State = StateLeaving
 		}
 		s.Members = append(s.Members, one)
 	}
+	s.MemberCount, s.HandoverCount = len(s.Members), len(s.Handovers)
 	return s
 }
 

@@ -45,8 +45,8 @@ const (
 // Joined reports whether the coordinator counts m as one of the group.
 func (m *Member) Joined() bool { return m.presence != outside }
 
-// here reports whether m, which may be nil, can be given orders.
-func (m *Member) here() bool { return m != nil && m.presence == present }
+// Present reports whether m, which may be nil, can be given orders.
+func (m *Member) Present() bool { return m != nil && m.presence == present }
 
 // Leaving reports whether m is handing over all that it has.
 func (m *Member) Leaving() bool { return m.phase&wire.PhaseLeaving != 0 }
@@ -232,7 +232,7 @@ func (c *Coordinator) settle(now time.Time) {
 // allEnded reports whether every partition has ended, with an owner that will hear of it.
 func (c *Coordinator) allEnded() bool {
 	for range c.partitions {
-		if p := &c.partitions[c.running]; p.stage != ended || !p.holder.here() || p.holder.Leaving() {
+		if p := &c.partitions[c.running]; p.stage != ended || !p.holder.Present() || p.holder.Leaving() {
 			return false
 		}
 		c.running = (c.running + 1) % len(c.partitions)
@@ -248,9 +248,9 @@ func (c *Coordinator) announce(phase wire.Phase) {
 }
 
 func (c *Coordinator) tellPhase(m *Member) {
-	if m.here() && m.late {
+	if m.Present() && m.late {
 		m.Peer.Send(wire.TypePhase, wire.PhaseLate)
-	} else if m.here() {
+	} else if m.Present() {
 		m.Peer.Send(wire.TypePhase, c.phase)
 	}
 }
@@ -261,7 +261,7 @@ func (c *Coordinator) rebalance() {
 	var takers []*Member
 	numbers := map[*Member]int{}
 	for _, m := range c.members {
-		if m.here() && m.phase == 0 {
+		if m.Present() && m.phase == 0 {
 			takers = append(takers, m)
 			numbers[m] = len(takers)
 		}
@@ -270,7 +270,7 @@ func (c *Coordinator) rebalance() {
 	var shares []share
 	for i := range c.partitions {
 		p := &c.partitions[i]
-		if len(takers) > 0 && (p.holder == nil || p.holder.here()) {
+		if len(takers) > 0 && (p.holder == nil || p.holder.Present()) {
 			movable, shares = append(movable, p), append(shares, share{holder: numbers[p.holder] - 1, target: numbers[p.target] - 1})
 		}
 		p.target = nil

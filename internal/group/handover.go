@@ -139,7 +139,7 @@ func (c *Coordinator) advance(now time.Time, p *partition) {
 		p.movingSince = now
 	}
 	switch {
-	case !c.ready || c.Ended() || p.forgetting || p.holder != nil && !p.holder.here():
+	case !c.ready || c.Ended() || p.forgetting || p.holder != nil && !p.holder.Present():
 	case p.holder == nil:
 		c.assignEmpty(now, p)
 	case p.stage <= ended:
@@ -162,7 +162,7 @@ func (c *Coordinator) advance(now time.Time, p *partition) {
 
 // forgetOne leaves the parcel with one of the two members that have it, once both are known to.
 func (p *partition) forgetOne() {
-	if !p.copied || !p.spare.here() {
+	if !p.copied || !p.spare.Present() {
 		return
 	}
 	if p.target != p.holder {

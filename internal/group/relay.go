@@ -35,7 +35,7 @@ func (p *partition) startRelay() {
 // fetch asks for as many chunks as there is credit for, the oldest relay first.
 func (in *inbox) fetch() {
 	for _, p := range in.relays {
-		for r := &p.relay; r.fetched < p.size && p.holder.here(); {
+		for r := &p.relay; r.fetched < p.size && p.holder.Present(); {
 			n := min(wire.ChunkBytes, p.size-r.fetched)
 			if in.fetching+in.unstored+n > RelayBytes {
 				return

@@ -38,7 +38,7 @@ func (c *Coordinator) Handovers() (all []Handover) {
 			h.From, h.Step, h.HeldUpBy = p.spare, StepReleasing, p.spare
 		case p.stage != parked:
 			h.Step = StepRevoking
-		case !p.holder.here():
+		case !p.holder.Present():
 		case p.spare != nil:
 			h.HeldUpBy = p.spare
 		case to != nil && to.inbox.unstored > 0:
@@ -46,7 +46,7 @@ func (c *Coordinator) Handovers() (all []Handover) {
 		case to == nil:
 			h.HeldUpBy = cmp.Or(c.absentee(), p.holder)
 		}
-		if h.HeldUpBy != nil && !h.HeldUpBy.here() {
+		if h.HeldUpBy != nil && !h.HeldUpBy.Present() {
 			h.Step = StepAway
 		}
 		all = append(all, h)
@@ -56,7 +56,7 @@ func (c *Coordinator) Handovers() (all []Handover) {
 
 func (c *Coordinator) absentee() *Member {
 	for _, m := range c.members {
-		if !m.here() {
+		if !m.Present() {
 			return m
 		}
 	}

@@ -2,6 +2,7 @@
 
 import { $, drawBar, fill, write } from "./dom.js";
 import { count, percent, plural, printable, size, span } from "./format.js";
+import { drawGroup } from "./group.js";
 import { lookOf, rate, stateOf, titleOf } from "./report.js";
 import { drawRibbons } from "./ribbons.js";
 
@@ -28,7 +29,7 @@ export function drawExchange(x, before, seconds, expanded) {
   write($("#title"), titleOf(x));
   write($("#shape"), [
     x.partitioner ?? "not declared",
-    `${plural(x.producer_count, "producer")} to ${plural(x.consumer_count, "consumer")}`,
+    `${plural(x.producer_count, "producer")} to ${plural(x.consumer_count, x.group ? "partition" : "consumer")}`,
     `${count(x.records)} records in ${span(x.age_seconds)}`,
     ...(x.skew > 0 ? [`skew ${x.skew.toFixed(2)}`] : []),
     `using ${size(x.used_bytes)} of ${size(x.claimed_bytes)} claimed`,
@@ -38,6 +39,7 @@ export function drawExchange(x, before, seconds, expanded) {
   $("#expand").ariaExpanded = String(expanded);
   write($("#expand"), expanded ? "Show fewer clients" : `Show ${plural(producers.length + consumers.length, "client")}`);
 
+  write($("#consumer-noun"), x.group ? "Partition" : "Consumer");
   drawRows($("#producers"), left, (p) => [count(Math.round(p.rate)), size(p.credit_bytes)]);
   drawRows($("#consumers"), right, (c) => [
     span(c.lag_seconds), count(Math.round(c.rate)),
@@ -46,6 +48,7 @@ export function drawExchange(x, before, seconds, expanded) {
   ]);
   const cramped = innerWidth < sideBySidePixels || [...left, ...right].some((row) => row.name.length > sideBySideCharacters);
   if (!$(".flow").classList.toggle("stacked", cramped || (expanded && many))) drawRibbons(left, right);
+  drawGroup(x.group, drawRows);
   drawCells(consumers);
   drawHotKeys(x.hot_keys ?? []);
 }
@@ -88,7 +91,7 @@ function addUp(rows, unlisted) {
   });
 }
 
-/** @type {(body: HTMLElement, rows: Row[], figures: (row: Row) => string[]) => void} */
+/** @type {<R extends {name: string, state: string, tone: string}>(body: HTMLElement, rows: R[], figures: (row: R) => string[]) => void} */
 function drawRows(body, rows, figures) {
   const headings = [...$("thead tr", body.parentElement ?? body).children].map((th) => th.textContent?.toLowerCase());
   fill(body, "tr", rows, (tr, row) => {

@@ -7,10 +7,13 @@ import { printable, span } from "./format.js";
  *   unconfirmed_bytes: number, lag_seconds: number, away_seconds: number, blocked_seconds?: number, barrier?: number,
  *   confirmed_records?: number, backlog_bytes?: number, stalled_seconds?: number}} Client
  * @typedef {{key: string, share: number, consumer: number}} HotKey
+ * @typedef {{label: string, state: string, partition_count: number, partitions: number[], away_seconds: number}} Member
+ * @typedef {{partition: number, from: string, to?: string, step: string, held_up_by?: string, seconds: number}} Handover
+ * @typedef {{coordinator: boolean, member_count: number, handover_count: number, members: Member[], handovers?: Handover[]}} Group
  * @typedef {{name: string, run?: string, state: string, error?: string, ended_seconds?: number, past?: boolean, cause: string,
  *   diagnosis: string, problems: {cause: string, text: string}[], notes?: string[], command?: string, partitioner?: string,
  *   age_seconds: number, records: number, skew: number, used_bytes: number, claimed_bytes: number, hot_keys?: HotKey[],
- *   producer_count: number, consumer_count: number, producers: Client[], consumers: Client[]}} Exchange
+ *   producer_count: number, consumer_count: number, producers: Client[], consumers: Client[], group?: Group}} Exchange
  * @typedef {{id: string, time: string, listen?: string[], example?: string[], cause: string, diagnosis: string, notes?: string[],
  *   draining: boolean, memory_bytes: number, connections: number, pool: Record<string, number>, totals: Record<string, number>,
  *   exchange_count: number, ended_count: number, exchanges: Exchange[], store?: import("./stored.js").Store}} Report
@@ -20,6 +23,7 @@ import { printable, span } from "./format.js";
 /** @type {Record<string, Look>} */
 export const causes = {
   failed: { tone: "bad", word: "failed" },
+  handover_stuck: { tone: "bad", word: "handover stuck" },
   consumer_missing: { tone: "bad", word: "consumer missing" },
   consumer_stalled: { tone: "bad", word: "stalled" },
   producer_away: { tone: "bad", word: "producer away" },

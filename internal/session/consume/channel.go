@@ -14,16 +14,20 @@ import (
 // channel is a consumer's side of one channel: its producer table, and what their events add up
 // to. A fixed consumer has one for life. A member has one for each epoch of a partition.
 type channel struct {
-	rows      map[uint64]*row // the producer table, by incarnation
-	partition int             // as the application is told it: 0 for a fixed consumer
+	partition int // as the application is told it: 0 for a fixed consumer
 	index     int
 	over      bool // the consumer no longer holds it
 	marks     marks
+	first     [firstRows]struct { // of known, where a fragment finds them without leaving the channel's memory
+		incarnation uint64
+		row         *row
+	}
 
 	c          *Consumer
-	known      []*row // the table in a repeatable order
-	dormant    []*row // from a checkpoint, and not yet named by a daemon
-	inputs     []*row // who holds each index wired to it; empty if open
+	rows       map[uint64]*row // the producer table, by incarnation
+	known      []*row          // the same, in a repeatable order
+	dormant    []*row          // from a checkpoint, and not yet named by a daemon
+	inputs     []*row          // who holds each index wired to it; empty if open
 	firstInput int
 	ended      int // inputs
 	valve      *valve.Valve
@@ -36,6 +40,25 @@ type channel struct {
 	complete   bool      // a daemon has said that all its input is confirmed
 
 	tenure
+}
+
+const firstRows = 8
+
+// row returns the one for an incarnation, or nil.
+func (ch *channel) row(incarnation uint64) *row {
+	for i := range min(firstRows, len(ch.known)) {
+		if ch.first[i].incarnation == incarnation {
+			return ch.first[i].row
+		}
+	}
+	return ch.rows[incarnation]
+}
+
+func (ch *channel) setKnown(known []*row) {
+	ch.known = known
+	for i, p := range known[:min(firstRows, len(known))] {
+		ch.first[i].incarnation, ch.first[i].row = p.seen.Incarnation, p
+	}
 }
 
 func (c *Consumer) addChannel(now time.Time, index int) *channel {

@@ -89,7 +89,7 @@ func (c *Consumer) readFragment() (bool, error) {
 	c.unread = rest
 	// A fragment that has been seen is dropped. It is confirmed by the same position as the
 	// original, so never before it. A producer is forgotten only when all of it is.
-	p := ch.rows[f.Incarnation]
+	p := ch.row(f.Incarnation)
 	if p == nil || f.Seq < p.seen.Next {
 		return false, nil
 	}

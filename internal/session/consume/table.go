@@ -103,7 +103,8 @@ func (ch *channel) addRow(now time.Time, g grant, info frame.Producer) (*row, er
 
 func (ch *channel) insert(now time.Time, p *row) {
 	ch.c.checkHistories(now, p.seen.Incarnation)
-	ch.rows[p.seen.Incarnation], ch.known = p, append(ch.known, p)
+	ch.rows[p.seen.Incarnation] = p
+	ch.setKnown(append(ch.known, p))
 }
 
 // spread tells every daemon but one, which may be nil, of a producer's End. Any of them may
@@ -158,7 +159,7 @@ func (ch *channel) reportLost(p *row) {
 
 func (ch *channel) forget(p *row) {
 	delete(ch.rows, p.seen.Incarnation)
-	ch.known = slices.DeleteFunc(ch.known, func(q *row) bool { return q == p })
+	ch.setKnown(slices.DeleteFunc(ch.known, func(q *row) bool { return q == p }))
 }
 
 // expireRows gives up on producers whose daemon was lost with them.
