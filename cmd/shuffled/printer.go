@@ -23,7 +23,8 @@ type printer struct {
 	screen   *console
 
 	block       []byte
-	redelivered bool // it has been noted
+	writeErr    error // after which nothing is written or confirmed
+	redelivered bool  // it has been noted
 }
 
 // printAll returns nil at the end of input.
@@ -73,14 +74,14 @@ func (p *printer) add(batch []client.Record) {
 }
 
 func (p *printer) flush() error {
-	if len(p.block) > 0 {
-		if _, err := p.out.Write(p.block); err != nil {
-			return err
-		}
+	if len(p.block) > 0 && p.writeErr == nil {
+		_, p.writeErr = p.out.Write(p.block)
 		p.block = p.block[:0]
 	}
-	p.consumer.Confirm()
-	return nil
+	if p.writeErr == nil {
+		p.consumer.Confirm()
+	}
+	return p.writeErr
 }
 
 // withTornLine adds to the error with which a command exits, perhaps in the middle of a write.
