@@ -101,7 +101,9 @@ func (c *sink) Writev(slices [][]byte) (n int) {
 
 // FuzzConnections lets clients say anything in any order. Nothing may panic, the books
 // must balance after every step, and once the clients are gone the pool must be full.
-func FuzzConnections(f *testing.F) {
+func FuzzConnections(f *testing.F) { fuzzHub(f, (*script).hello, (*script).frame) }
+
+func fuzzHub(f *testing.F, hello func(*script) wire.Hello, frame func(*script, *Link) []byte) {
 	for seed := range uint64(200) {
 		random, b := rand.New(rand.NewPCG(seed, 0)), make([]byte, 400)
 		for i := range b {
@@ -128,7 +130,7 @@ func FuzzConnections(f *testing.F) {
 					l.Released()
 				}
 				sinks[i] = &sink{room: 100 << s.below(16)}
-				links[i] = hub.Attach(now, sinks[i], s.hello(), s.below(2)<<16)
+				links[i] = hub.Attach(now, sinks[i], hello(&s), s.below(2)<<16)
 			case action == 15:
 				l.Closed(now)
 			case action == 14:
@@ -138,7 +140,7 @@ func FuzzConnections(f *testing.F) {
 				sinks[i].room += 10 << s.below(16)
 				l.Writable()
 			default:
-				b := s.frame(l)
+				b := frame(&s, l)
 				cut := len(b) * s.below(5) / 4 % (len(b) + 1)
 				l.Receive(now, b[:cut])
 				if action != 12 { // or leave it half sent

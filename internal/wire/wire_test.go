@@ -63,6 +63,20 @@ func parse(t frame.Type, payload []byte) (frame.Message, error) {
 		return nil, frame.CodeMalformed
 	case wire.TypeNotice:
 		return wire.ParseNotice(payload)
+	case wire.TypeClaim, wire.TypeYield, wire.TypeGranted, wire.TypeDenied, wire.TypeHolding, wire.TypeOrder:
+		return wire.ParseNote(payload)
+	case wire.TypeInput:
+		return wire.ParseInput(payload)
+	case wire.TypeLayout:
+		return wire.ParseLayout(nil, payload)
+	case wire.TypeConfirms:
+		return wire.ParseConfirms(nil, payload)
+	case wire.TypeJoin:
+		return wire.ParseJoin(payload)
+	case wire.TypeChunk:
+		return wire.ParseChunk(payload)
+	case wire.TypePhase:
+		return wire.ParsePhase(payload)
 	case wire.TypeAttempt:
 		return wire.ParseAttempt(payload)
 	case wire.TypeRead:
