@@ -23,9 +23,12 @@ function drawRun(row, r) {
     `${r.readers}`,
     count(r.records),
     size(r.disk_bytes),
-    r.committed > 0 ? span(r.expires_seconds) : "",
+    r.committed > 0 ? span(r.expires_seconds) : "-",
   ];
-  fill(row, "td", cells, (cell, text) => write(cell, text));
+  fill(row, "td", cells, (cell, text, i) => {
+    write(cell, text);
+    cell.dataset.heading = $("#store thead tr").children[i].textContent?.trim(); // for narrow screens
+  });
 }
 
 /** @param {Store | undefined} store */
