@@ -152,11 +152,19 @@ func TestWithoutRunIDsAnEarlierRunsTokenSkipsNothing(t *testing.T) {
 	t.Parallel()
 	var token []byte
 	for range 2 {
-		s, j, state := newDaemon(t, Config{}), newJob(t), counts{}
-		startCounted(j, s.Addr(), withoutID(), 1, 1000)
-		c := newConsumer(t, resuming(false, withoutID(), token), s.Addr())
-		if count(j, c, state, 2000); state.total() != 1000 {
-			t.Fatalf("%d records were counted", state.total())
+		s, j := newDaemon(t, Config{}), newJob(t)
+		p := newProducer(t, client.ProducerConfig{Addr: s.Addr(), Producers: 1, Consumers: 1, KeyType: selector.Int64})
+		j.group.Go(func() error {
+			err := errors.Join(p.Watermark(j.ctx, 7), p.Barrier(j.ctx, 1))
+			_, sendErr := sendCounted(j.ctx, p, upTo(1000))
+			return errors.Join(err, sendErr)
+		})
+		var c *client.Consumer
+		config, state, events := resuming(false, withoutID(), token), counts{}, 0
+		config.OnEvent = func(client.Event) error { events++; c.Confirm(); return nil }
+		c = newConsumer(t, config, s.Addr())
+		if count(j, c, state, 2000); state.total() != 1000 || events != 2 {
+			t.Fatalf("%d records and %d events came", state.total(), events)
 		}
 		token = checkpointOf(t, c)
 		c.Confirm()

@@ -37,16 +37,8 @@ func FuzzCoordinatorFrames(f *testing.F) {
 	}
 
 	f.Fuzz(func(t *testing.T, input []byte) {
-		now, hello := time.Unix(0, 0), testHello()
-		hello.Consumer, hello.Features, hello.MemberTimeout = true, wire.FeatureGroups, time.Second
-		c := consume.NewMember(now, hello, 1, noDriver, consume.Group{MaxStateBytes: 100})
-		sources := c.SetAddrs([][]string{{"a"}, {"b"}})
-		for _, s := range sources {
-			s.SetHooks(noHooks)
-		}
-		for _, s := range sources {
-			connect(t, &s.Link, now)
-		}
+		now := time.Unix(0, 0)
+		c, sources := newMember(t, now)
 		for len(input) >= 2 {
 			choice, payload := input[0], input[2:min(len(input), 2+int(input[1]))]
 			input = input[2+len(payload):]

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/checkpoint"
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/session"
 	"github.com/shuffled-dev/shuffled/internal/valve"
@@ -24,10 +25,11 @@ type channel struct {
 	}
 
 	c          *Consumer
-	rows       map[uint64]*row // the producer table, by incarnation
-	known      []*row          // the same, in a repeatable order
-	dormant    []*row          // from a checkpoint, and not yet named by a daemon
-	inputs     []*row          // who holds each index wired to it; empty if open
+	rows       map[uint64]*row   // the producer table, by incarnation
+	known      []*row            // the same, in a repeatable order
+	dormant    []*row            // from a checkpoint, and not yet named by a daemon
+	unproven   *checkpoint.Token // that checkpoint, while it may be from another run
+	inputs     []*row            // who holds each index wired to it; empty if open
 	firstInput int
 	ended      int // inputs
 	valve      *valve.Valve

@@ -48,7 +48,7 @@ func (c *Consumer) Checkpoint(index int) ([]byte, error) {
 		return nil, err
 	}
 	left := c.reading.left
-	t := ch.token(func(p *row) frame.Position { return c.positionBefore(p, left) })
+	t := ch.token(slices.Concat(ch.known, ch.dormant), func(p *row) frame.Position { return c.positionBefore(p, left) })
 	t.Mark, t.Barrier = max(c.markBefore(ch, left), ch.marks.inherited), ch.barriers.handed
 	return t.Encode(), nil
 }
@@ -74,10 +74,10 @@ func (c *Consumer) checkpointed(index int) (*channel, error) {
 	return c.group.owned[index], nil
 }
 
-// token lists the channel's rows at the positions given.
-func (ch *channel) token(position func(*row) frame.Position) checkpoint.Token {
+// token lists some of the channel's rows at the positions given.
+func (ch *channel) token(rows []*row, position func(*row) frame.Position) checkpoint.Token {
 	t := checkpoint.Token{Exchange: ch.c.greeting.Exchange, Run: ch.c.greeting.Run, Partition: ch.index, Watermark: ch.watermark}
-	for _, p := range slices.Concat(ch.known, ch.dormant) {
+	for _, p := range rows {
 		t.Rows = append(t.Rows, checkpoint.Row{Position: position(p), Suspect: p.suspect, Grace: p.grace})
 	}
 	return t
@@ -113,9 +113,10 @@ func (c *Consumer) Restore(now time.Time, index int, token []byte) error {
 func (ch *channel) load(now time.Time, t checkpoint.Token, thisRun bool) error {
 	c := ch.c
 	ch.marks.handed, ch.marks.confirmed = t.Mark, t.Mark
-	ch.watermark, ch.barriers.restored = max(ch.watermark, t.Watermark), max(ch.barriers.restored, t.Barrier)
-	ch.adoptBarrier(t.Barrier)
-	ch.commitBarrier()
+	known := func(r checkpoint.Row) bool { return ch.rows[r.Position.Incarnation] != nil }
+	if ch.unproven = &t; thisRun || slices.ContainsFunc(t.Rows, known) {
+		ch.adoptEvents()
+	}
 	for _, r := range t.Rows {
 		at := r.Position
 		if p := ch.rows[at.Incarnation]; p != nil {
@@ -140,6 +141,15 @@ func (ch *channel) load(now time.Time, t checkpoint.Token, thisRun bool) error {
 	}
 	c.wakeReporters()
 	return nil
+}
+
+// adoptEvents takes the watermark and barrier of the last token, which has turned out to be of this run.
+func (ch *channel) adoptEvents() {
+	if t := ch.unproven; t != nil {
+		ch.unproven, ch.watermark, ch.barriers.restored = nil, max(ch.watermark, t.Watermark), max(ch.barriers.restored, t.Barrier)
+		ch.adoptBarrier(t.Barrier)
+		ch.commitBarrier()
+	}
 }
 
 // insertEnded adds the row of a producer that may have left for good, with its daemon.

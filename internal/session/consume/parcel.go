@@ -29,7 +29,9 @@ func (ch *channel) pack(state []byte) *parcel {
 			p.suspect = max(p.suspect, p.seen.Next+uint64(min(1, p.seen.Skip)))
 		}
 	}
-	t := ch.token(func(p *row) frame.Position { return p.confirmed })
+	// The next owner trusts every row, so those that may be from another run stay out.
+	dormant := slices.DeleteFunc(slices.Clone(ch.dormant), func(p *row) bool { return !p.expected })
+	t := ch.token(slices.Concat(ch.known, dormant), func(p *row) frame.Position { return p.confirmed })
 	if t.Mark, t.Barrier = ch.marks.confirmed, ch.barriers.confirmed; unconfirmed {
 		t.Watermark = math.MinInt64 // the records that come again must be followed by it again
 	}
