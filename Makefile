@@ -49,7 +49,7 @@ simulate: ## Run SEEDS seeds of each simulator: exchanges in memory, and stored 
 	go test ./internal/testkit/sim ./internal/testkit/storesim -run TestSeeds -v -seeds $(SEEDS) -timeout 0
 
 mutants: ## Change the protocol logic in thousands of small ways, and list those that no test notices (flags in ARGS)
-	go run ./internal/testkit/mutants $(ARGS) ./internal/exchange/... ./internal/session/... ./internal/batching ./internal/rules
+	go run ./internal/testkit/mutants $(ARGS) ./internal/exchange/... ./internal/session/... ./internal/group ./internal/batching ./internal/rules
 
 soak: build ## Rerun one exchange name 2,000 times under faults, without run ids and with (flags in ARGS)
 	go run ./internal/testkit/soak $(ARGS)

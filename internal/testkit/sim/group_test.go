@@ -43,6 +43,7 @@ type group struct {
 	partitions  []partition
 	keeps       keeping
 	stateBytes  int
+	trickle     int
 	fixed       bool // it is one fixed consumer after another
 
 	aimed   []func(*world) // faults that strike in the middle of a handover
@@ -260,7 +261,10 @@ func (w *world) startGroup(fixed bool) *group {
 		d.Partitioner = 0
 		j.declare(d)
 	}
-	j.released, j.events = false, j.events && j.routing.Producers > 0
+	j.events, j.layerBytes = j.events && j.routing.Producers > 0, pick(w, 0, 0, 0, 100<<10)
+	if w.frozen { // a connection lets go of its layers only in time
+		j.layerBytes = 0
+	}
 	g := &group{job: j, coordinator: w.daemons[0], partitions: make([]partition, j.declaration.Consumers), keeps: keeping(w.IntN(3)), stateBytes: 1000, fixed: fixed}
 	if w.chance(6) {
 		g.stateBytes, w.socketBytes = 200_000, 200_000
@@ -292,6 +296,12 @@ func groups(w *world) bool {
 func handovers(w *world) bool {
 	w.skewed = w.chance(3)
 	g := w.startGroup(false)
+	g.trickle = pick(w, 0, 8, 30)
+	for _, m := range g.members {
+		for _, x := range m.links[1:] {
+			x.trickle = g.trickle
+		}
+	}
 	w.mixFaults(killCoordinator, killCoordinator, cutMember, leaveAtOnce, joinGroup)
 	if w.chance(2) {
 		w.mixFaults(killMember, freezeMember)

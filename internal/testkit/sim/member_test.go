@@ -59,7 +59,7 @@ func (g *group) addMember(w *world, at time.Time) *member {
 	j := g.job
 	m := &member{process: process{job: j, startAt: at}, group: g, manual: g.keeps == inStore || w.chance(3) && !w.frozen, owned: make([]*tenure, len(g.partitions)), reachableAt: at}
 	hello, bufferBytes := m.hello(w), 1<<(10+w.IntN(10))
-	hello.Consumer, hello.Manual, hello.Features, m.index = true, m.manual, hello.Features|wire.FeatureCheckpoints, len(g.members)
+	hello.Consumer, hello.Manual, hello.Features, m.index = true, m.manual, hello.Features|wire.FeatureRuns|wire.FeatureCheckpoints, len(g.members)
 	if g.fixed {
 		m.core = consume.New(at, hello, bufferBytes, m.driver(w))
 		m.assigned(w, consume.Event{Epoch: uint64(1 + m.index), Origin: consume.OriginOrphaned, Watermark: math.MinInt64})
@@ -68,7 +68,9 @@ func (g *group) addMember(w *world, at time.Time) *member {
 		m.core = consume.NewMember(at, hello, bufferBytes, m.driver(w), consume.Group{Coordinator: g.coordinator.index, MaxStateBytes: 1 << 20})
 	}
 	for _, x := range m.connect(w, m.core) {
-		x.member = m
+		if x.member = m; x.daemon != g.coordinator { // so that records of an earlier epoch are still on their way
+			x.trickle = g.trickle
+		}
 	}
 	g.members, w.actors = append(g.members, m), append(w.actors, m)
 	return m

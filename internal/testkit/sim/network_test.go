@@ -220,6 +220,7 @@ type link struct {
 	process    *process
 	consumer   *consumer // or nil
 	member     *member   // or nil
+	trickle    int       // the most bytes that a read takes while faults strike, or 0
 	gotData    bool      // on this connection
 	received   int       // on this connection
 	conn       *conn
@@ -300,7 +301,13 @@ func (x *link) read(w *world) bool {
 		return in.ended
 	}
 	x.Heard.Store(true)
-	b := in.read(w)
+	var b []byte
+	if x.trickle > 0 && w.faulty {
+		n := min(len(in.bytes), x.trickle)
+		b, in.bytes = in.bytes[:n], in.bytes[n:]
+	} else {
+		b = in.read(w)
+	}
 	if x.received += len(b); x.consumer != nil && w.linkBytes > 0 && x.received > w.linkBytes {
 		b, in.bytes = b[:len(b)-(x.received-w.linkBytes)], nil
 		x.conn.cut(w)
