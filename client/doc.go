@@ -12,6 +12,9 @@
 // A slow consumer makes [Producer.Send] wait; no memory grows. docs/guarantees.md
 // lists every fault and its outcome.
 //
+// With [ConsumerConfig].Group, consumers may come and go, and partitions move between them with
+// their state. [Consumer.Checkpoint] keeps state in a store exact across crashes. See docs/groups.md.
+//
 // With [ProducerConfig].Store, the daemon keeps the records on its disk instead. Producers then
 // finish by themselves, and consumers read later, as often as they like; see docs/stored.md.
 package client

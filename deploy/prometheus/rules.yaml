@@ -21,9 +21,9 @@ groups:
 
       - alert: ShuffledWorkStopped
         expr: |
-          shuffled_exchange_problem{cause=~"consumer_missing|consumer_stalled|producer_away"}
+          shuffled_exchange_problem{cause=~"handover_stuck|consumer_missing|consumer_stalled|producer_away"}
             or ignoring (exchange, run)
-          shuffled_exchanges{cause=~"consumer_missing|consumer_stalled|producer_away"} > 0
+          shuffled_exchanges{cause=~"handover_stuck|consumer_missing|consumer_stalled|producer_away"} > 0
         for: 30s # by default, a lost client fails the run after 60 s
         labels: { severity: critical }
         annotations:
