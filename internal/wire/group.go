@@ -178,7 +178,7 @@ type Confirms []PartitionConfirm
 func (cs Confirms) Append(dst []byte) []byte {
 	dst = fields.AppendU16(dst, len(cs))
 	for i := range cs {
-		dst = cs[i].Confirm.Append(fields.AppendU16(dst, cs[i].Partition))
+		dst = cs[i].Append(fields.AppendU16(dst, cs[i].Partition))
 	}
 	return dst
 }

@@ -71,6 +71,10 @@ type partition struct {
 
 func (g *group) rough() bool { return g.deaths || g.absences }
 
+// epochsMayFall reports whether an old owner may be at large, or only the clock is left to keep
+// epochs rising, and it cannot.
+func (g *group) epochsMayFall(w *world) bool { return g.absences || g.deaths && (w.skewed || w.frozen) }
+
 func (g *group) noteLoss() {
 	g.lostLate = g.lostLate || slices.ContainsFunc(g.job.producers, func(p *producer) bool { return p.ended })
 	for _, s := range g.job.slots {
@@ -123,7 +127,7 @@ func (g *group) checkAssigned(w *world, m *member, e consume.Event) {
 	switch {
 	case m.owned[e.Partition] != nil || other >= 0 && !g.absences:
 		w.failf("%v was assigned partition %d while member %d owns it", m, e.Partition, other)
-	case e.Epoch <= p.epoch && !g.absences && !((w.skewed || w.frozen) && g.deaths):
+	case e.Epoch <= p.epoch && !g.epochsMayFall(w):
 		w.failf("%v was assigned partition %d with epoch %d, after %d", m, e.Partition, e.Epoch, p.epoch)
 	case e.Origin != consume.OriginHandover && p.epoch > 0 && !g.rough():
 		w.failf("%v was assigned partition %d with no handover, though no member has been lost", m, e.Partition)
@@ -345,7 +349,7 @@ func (g *group) judge(w *world) bool {
 	}
 	problem := g.problem(w)
 	// An End is forgotten if its partition's owner and the daemons that knew of it are all gone.
-	if problem != nil && !(w.daemonLost && g.lostLate) {
+	if forgotten := w.daemonLost && g.lostLate; !forgotten {
 		w.check(problem)
 	}
 	return problem != nil

@@ -276,7 +276,7 @@ func (m *member) handle(w *world, e consume.Event) {
 	case consume.EventRevoked:
 		m.revoked(w, m.tenureOf(w, e.Partition))
 	case consume.EventLost:
-		if !g.absences && !((w.skewed || w.frozen) && g.rough()) {
+		if !g.epochsMayFall(w) {
 			w.failf("%v lost partition %d, and has not been away", m, e.Partition)
 		}
 		m.owned[e.Partition], m.wasLost = nil, true
