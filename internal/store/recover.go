@@ -73,10 +73,8 @@ func (s *Store) recover(now time.Time) error {
 		}
 	}
 	for _, r := range s.order {
-		r.usedAt = r.touchedAt.Add(touchInterval(r.lease) + s.TickEvery())
-		if least := now.Add(min(r.lease, reprieve) - r.lease); r.usedAt.Before(least) {
-			r.usedAt = least
-		}
+		unused := now.Sub(r.touchedAt) - touchInterval(r.lease) - s.TickEvery() // at least
+		r.usedAt = now.Add(-max(0, min(unused, r.lease-reprieve)))
 		r.touchedAt = r.usedAt
 	}
 	return nil

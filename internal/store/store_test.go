@@ -256,6 +256,8 @@ func TestAnyConnectionRenewsALeaseAndARestartDoesNot(t *testing.T) {
 func TestALeaseThatRanOutDuringAnOutageCanStillBeRenewed(t *testing.T) {
 	r := newRig(t)
 	r.commit(0, "0a")
+	r.restart()
+	check.Equal(t, r.Status(r.now).Runs[0].ExpiresSeconds, r.Keep.Seconds())
 	r.now = r.now.Add(100 * time.Hour)
 	r.restart()
 	r.wait(reprieve)
