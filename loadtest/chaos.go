@@ -50,6 +50,19 @@ type route struct {
 	client   string
 	daemon   int
 	producer bool
+	gone     <-chan struct{} // if the client is a member that has been told to leave: closed when it has
+}
+
+// sever cuts the client off, until the route is given a target again.
+func (r route) sever() {
+	r.SetTarget("")
+	r.CutAll()
+}
+
+func closeRoutes(routes []route) {
+	for _, r := range routes {
+		r.Close()
+	}
 }
 
 func newChaos(l *load) *chaos {
@@ -62,7 +75,12 @@ func newChaos(l *load) *chaos {
 	add(c.halfOpen, o.HalfOpen)
 	add(c.flip, o.Flips)
 	add(c.killConsumer, o.ConsumerKills)
+	members := &churn{chaos: c}
+	add(members.joinOrLeave, 2*o.Joins)
+	add(members.kill, o.MemberKills)
+	add(members.freeze, o.MemberFreezes)
 	c.random.Shuffle(len(c.plan), func(i, j int) { c.plan[i], c.plan[j] = c.plan[j], c.plan[i] })
+	add(members.settle, min(o.Members, 1))
 	return c
 }
 
@@ -72,7 +90,7 @@ func (c *chaos) route(client string, daemon int, producer bool) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	c.routes = append(c.routes, route{p, client, daemon, producer})
+	c.routes = append(c.routes, route{Proxy: p, client: client, daemon: daemon, producer: producer})
 	return p.Addr(), nil
 }
 
@@ -194,8 +212,6 @@ func happened(event <-chan struct{}) bool {
 }
 
 func (c *chaos) close() {
-	for _, r := range c.routes {
-		r.Close()
-	}
+	closeRoutes(c.routes)
 	c.funerals.Wait()
 }

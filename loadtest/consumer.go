@@ -7,31 +7,41 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/client"
-	"github.com/shuffled-dev/shuffled/loadtest/internal/ledger"
 )
 
 // recordsPerPause is how many records a slow consumer handles for each --slow-pause.
 const recordsPerPause = 100
+
+// An account checks what a consumer or a member reads.
+type account interface {
+	Check([]client.Record)
+	Enter(*client.Record)
+	Post()
+}
 
 // consumer reads one channel into its account, through one incarnation after another.
 type consumer struct {
 	load     *load
 	name     string
 	exchange string
-	index    int
-	account  *ledger.Account
+	account  account
 	present  atomic.Pointer[incarnation]
+	// configure adds what makes it a fixed consumer or a member.
+	configure func(*client.ConsumerConfig)
 
 	slow   bool
 	owed   time.Duration // of pauses; negative after oversleeping
 	freeze time.Duration // still to come
+	// frozenUntil is set by a fault, as a time after the start.
+	frozenUntil atomic.Int64
 }
 
 // incarnation is a consumer's client, and the goroutine that reads from it.
 type incarnation struct {
 	*client.Consumer
-	kill    context.CancelFunc
-	stopped chan struct{}
+	kill      context.CancelFunc
+	stopped   chan struct{}
+	destroyed atomic.Bool // by a fault
 }
 
 // connect makes a new incarnation the present one.
@@ -42,11 +52,9 @@ func (c *consumer) connect() (err error) {
 			return err
 		}
 	}
-	in.Consumer, err = client.NewConsumer(client.ConsumerConfig{
-		Addrs: addrs, Exchange: c.exchange, Index: c.index, ReadOnly: true, Options: c.load.options,
-		OnEvent: func(e client.Event) error { c.account.Event(e); return nil },
-	})
-	if err == nil {
+	config := client.ConsumerConfig{Addrs: addrs, Exchange: c.exchange, ReadOnly: true, Options: c.load.options}
+	c.configure(&config)
+	if in.Consumer, err = client.NewConsumer(config); err == nil {
 		c.present.Store(in)
 	}
 	return err
@@ -78,6 +86,9 @@ func (c *consumer) attend(ctx context.Context, n int) error {
 	}
 	if c.freeze > 0 && now.Sub(c.load.start) >= o.FreezeAfter {
 		c.owed, c.freeze = c.owed+c.freeze, 0
+	}
+	if frozen := time.Duration(c.frozenUntil.Load()) - now.Sub(c.load.start); frozen > 0 {
+		c.owed = frozen
 	}
 	if c.owed <= 0 || c.slow && c.owed < o.SlowPause {
 		return nil

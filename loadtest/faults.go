@@ -43,34 +43,38 @@ func (c *chaos) retarget(daemon int, addr func(daemon int, producer bool) string
 	}
 }
 
-// killConsumer severs a consumer's proxies for good before it lets go of the client, so
+// destroy severs a consumer's proxies for good before it lets go of the client, so
 // no daemon hears another byte from it.
-func (c *chaos) killConsumer(ctx context.Context) error {
-	consumer := c.load.consumers[c.random.IntN(len(c.load.consumers))]
+func (c *chaos) destroy(consumer *consumer) {
 	victim := consumer.present.Load()
 	var severed []route
 	c.routes = slices.DeleteFunc(c.routes, func(r route) bool {
 		if r.client != consumer.name {
 			return false
 		}
-		r.SetTarget("")
-		r.CutAll()
+		r.sever()
 		severed = append(severed, r)
 		return true
 	})
 	victim.kill()
-	c.count(&c.injected.ConsumerKills, "consumer kills")
 	<-victim.stopped
+	victim.destroyed.Store(true)
 	c.funerals.Go(func() {
 		victim.Close()
-		for _, r := range severed {
-			r.Close()
-		}
+		closeRoutes(severed)
 	})
+}
+
+func (c *chaos) killConsumer(ctx context.Context) error {
+	l := c.load
+	i := c.random.IntN(len(l.consumers))
+	consumer := l.consumers[i]
+	c.destroy(consumer)
+	c.count(&c.injected.ConsumerKills, "consumer kills")
 	if err := c.pause(ctx, maxDowntime); err != nil {
 		return err
 	}
-	consumer.account.Replace()
+	l.ledgers[i/l.o.Consumers].Accounts[i%l.o.Consumers].Replace()
 	if err := consumer.connect(); err != nil {
 		return err
 	}
@@ -146,7 +150,7 @@ func (c *chaos) halfOpen(ctx context.Context) error {
 	defer cancel()
 	return await(ctx, func() bool {
 		links := r.Links()
-		return len(links) > 0 && links[len(links)-1] != link
+		return len(links) > 0 && links[len(links)-1] != link || happened(r.gone)
 	})
 }
 

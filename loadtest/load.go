@@ -29,6 +29,7 @@ type load struct {
 	ledgers   []*ledger.Ledger // by exchange
 	producers []*producer      // exchange by exchange
 	consumers []*consumer      // likewise
+	groups    []*group         // by exchange, in place of consumers
 }
 
 func runShuffle(ctx context.Context, o *options, w *workload.Workload) (result *report.Result, err error) {
@@ -64,6 +65,9 @@ func runShuffle(ctx context.Context, o *options, w *workload.Workload) (result *
 	if err := l.awaitClients(ctx); err != nil {
 		return nil, err
 	}
+	if err := l.awaitShares(ctx); err != nil {
+		return nil, err
+	}
 	return l.run(ctx)
 }
 
@@ -80,12 +84,15 @@ func (l *load) addExchange(name string, owners []uint16) error {
 		Routing: o.routing(), Owners: owners, Streams: streams, WatermarkEvery: o.Watermarks, BarrierEvery: o.Barriers,
 		Sample: l.latencies.sample, VerifyAll: o.VerifyAll, OnSample: l.latencies.arrived,
 	})
+	defer func() { l.ledgers = append(l.ledgers, books) }()
+	if o.Members > 0 {
+		return l.addGroup(name, books)
+	}
 	for i, account := range books.Accounts {
 		if err := l.addConsumer(name, i, account); err != nil {
 			return err
 		}
 	}
-	l.ledgers = append(l.ledgers, books)
 	return nil
 }
 
@@ -113,7 +120,10 @@ func (l *load) addProducer(exchange string, index int, s workload.Stream) (err e
 }
 
 func (l *load) addConsumer(exchange string, index int, account *ledger.Account) (err error) {
-	c := &consumer{load: l, name: l.clientName("consumer", index), exchange: exchange, index: index, account: account, slow: index < l.o.SlowConsumers}
+	c := &consumer{load: l, name: l.clientName("consumer", index), exchange: exchange, account: account, slow: index < l.o.SlowConsumers}
+	c.configure = func(config *client.ConsumerConfig) {
+		config.Index, config.OnEvent = index, func(e client.Event) error { account.Event(e); return nil }
+	}
 	if len(l.consumers) == 0 {
 		c.freeze = l.o.Freeze
 	}
@@ -151,7 +161,7 @@ func (l *load) awaitClients(ctx context.Context) error {
 				return fmt.Errorf("%s: %w", p.name, err)
 			}
 		}
-		for _, c := range l.consumers {
+		for _, c := range l.readers() {
 			if _, err := c.present.Load().Schema(ended); refused(err) {
 				return fmt.Errorf("%s: %w", c.name, err)
 			}
@@ -180,7 +190,7 @@ func (l *load) absent() string {
 	for _, p := range l.producers {
 		add(p.name, p.client.WaitingFor())
 	}
-	for _, c := range l.consumers {
+	for _, c := range l.readers() {
 		add(c.name, c.present.Load().WaitingFor())
 	}
 	return strings.Join(lines, "")
@@ -189,8 +199,10 @@ func (l *load) absent() string {
 func (l *load) giveUp(err error) { l.fail(fmt.Errorf("%w%s", err, l.absent())) }
 
 func (l *load) countArrivals() (n uint64) {
-	for _, c := range l.consumers {
-		n += c.account.Arrived()
+	for _, books := range l.ledgers {
+		for _, account := range books.Accounts {
+			n += account.Arrived()
+		}
 	}
 	return n
 }
@@ -199,7 +211,7 @@ func (l *load) run(ctx context.Context) (*report.Result, error) {
 	if err := l.begin(); err != nil {
 		return nil, err
 	}
-	for _, c := range l.consumers {
+	for _, c := range l.readers() {
 		c.start(ctx)
 	}
 	r := &report.Result{Mode: "shuffle"}
@@ -230,7 +242,7 @@ func (l *load) drive(ctx context.Context) error {
 	}
 	producers.Wait()
 	stopChaos()
-	for _, c := range l.consumers {
+	for _, c := range l.readers() {
 		<-c.present.Load().stopped
 	}
 	return context.Cause(ctx)
@@ -251,7 +263,11 @@ func (l *load) settle(r *report.Result) {
 		for i := range sent {
 			sent[i] = l.producers[e*o.Producers+i].sent
 		}
-		r.Add(books.Settle(sent))
+		if o.Members > 0 {
+			r.Add(l.groups[e].ledger.Settle(sent))
+		} else {
+			r.Add(books.Settle(sent))
+		}
 		for i, account := range books.Accounts {
 			r.ConsumerRecords[i] += account.Arrived()
 		}
@@ -265,7 +281,7 @@ func (l *load) closeClients() {
 	for _, p := range l.producers {
 		closing.Go(func() { p.client.Abort(nil) })
 	}
-	for _, c := range l.consumers {
+	for _, c := range l.readers() {
 		closing.Go(c.present.Load().Close)
 	}
 	closing.Wait()

@@ -43,6 +43,12 @@ type options struct {
 	Raw        bool     `group:"Replay" help:"Treat CRs, byte order marks and quotes as ordinary bytes."`
 	MaxRecord  byteSize `group:"Replay" placeholder:"SIZE" help:"The largest record in the file. The default is 1MiB."`
 
+	Members       int           `group:"Groups" placeholder:"N" help:"Read each exchange with a group of N members. --consumers is then its partitions, and defaults to 64."`
+	MemberTimeout time.Duration `group:"Groups" default:"3s" help:"How long a member may be away before it loses its partitions."`
+	Joins         int           `group:"Groups" default:"10" help:"With --chaos: members that join. As many leave cleanly."`
+	MemberKills   int           `group:"Groups" default:"2" help:"With --chaos: members to kill and replace."`
+	MemberFreezes int           `group:"Groups" default:"1" help:"With --chaos: members to freeze for longer than their timeout."`
+
 	SlowConsumers int           `group:"Slow consumers" placeholder:"N" help:"The first N consumers of each exchange pause."`
 	SlowPause     time.Duration `group:"Slow consumers" default:"1ms" help:"Their pause per 100 records."`
 	Freeze        time.Duration `group:"Slow consumers" placeholder:"D" help:"Consumer 0 of the first exchange stops reading once, for this long."`

@@ -12,6 +12,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/loadtest/internal/report"
 	"github.com/shuffled-dev/shuffled/loadtest/internal/workload"
 	"github.com/shuffled-dev/shuffled/selector"
@@ -21,6 +22,8 @@ import (
 var needs = []struct{ flags, other string }{
 	{"key default-key delimiter no-header no-quotes quotes skip-lines raw max-record", "replay"},
 	{"kills cuts stalls half-open flips kill-consumers", "chaos"},
+	{"member-timeout joins member-kills member-freezes", "members"},
+	{"joins member-kills member-freezes", "chaos"},
 	{"consumer-kills", "kill-consumers"},
 	{"slow-pause", "slow-consumers"},
 	{"freeze-after", "freeze"},
@@ -30,6 +33,8 @@ var needs = []struct{ flags, other string }{
 // conflicts lists flags that another rules out.
 var conflicts = []struct{ flag, others, why string }{
 	{"records", "duration", "each says when to stop"},
+	{"members", "relay", "the relay has no groups"},
+	{"members", "kill-consumers", "a group has --member-kills"},
 	{"writer", "one-by-one", "each says which calls to make"},
 	{"delay", "addr unix sidecar relay vs-relay", "its proxy stands before the tool's own daemons, on TCP"},
 	{"replay", "size zipf", "the file decides keys and sizes"},
@@ -57,6 +62,9 @@ func parse(args []string) (*options, error) {
 		// --rate 0 and SHUFFLED_TLS=false ask for nothing. The zero key type is string.
 		o.given[f.Name] = named && (!f.Target.IsZero() || f.Name == "key-type")
 	}
+	if o.Members > 0 && !o.given["consumers"] && o.Consumers != 0 {
+		o.Consumers = defaultPartitions
+	}
 	if err := cmp.Or(o.checkCombinations(), o.checkRanges()); err != nil {
 		return o, err
 	}
@@ -72,6 +80,9 @@ func parse(args []string) (*options, error) {
 	}
 	if !o.KillConsumers {
 		o.ConsumerKills = 0
+	}
+	if o.Members == 0 {
+		o.Joins, o.MemberKills, o.MemberFreezes = 0, 0, 0
 	}
 	return o, o.routing().Validate()
 }
@@ -125,6 +136,11 @@ func (o *options) checkRanges() error {
 		within("producers", o.Producers, 1, selector.MaxKeyGroups),
 		within("consumers", o.Consumers, 1, selector.MaxKeyGroups),
 		within("exchanges", o.Exchanges, 1, 1<<workload.TagBits/max(o.Producers, 1)),
+		within("members", o.Members, 0, 1024),
+		within("member-timeout", o.MemberTimeout, rules.MinMemberTimeout, rules.MaxTimeout),
+		within("joins", o.Joins, 0, maxFaults),
+		within("member-kills", o.MemberKills, 0, maxFaults),
+		within("member-freezes", o.MemberFreezes, 0, maxFaults),
 		within("daemons", o.Daemons, 1, 64),
 		within("duration", o.Duration, time.Millisecond, day),
 		within("records", o.Records, 0, 1e13),
@@ -132,7 +148,7 @@ func (o *options) checkRanges() error {
 		within("watermarks", o.Watermarks, 0, 1e13),
 		within("barriers", o.Barriers, 0, 1e13),
 		within("zipf", o.Zipf, 0, 10),
-		within("slow-consumers", o.SlowConsumers, 0, o.Consumers),
+		within("slow-consumers", o.SlowConsumers, 0, cmp.Or(o.Members, o.Consumers)),
 		within("slow-pause", o.SlowPause, time.Microsecond, time.Minute),
 		within("freeze", o.Freeze, 0, day),
 		within("freeze-after", o.FreezeAfter, 0, o.sendingTime(day)),

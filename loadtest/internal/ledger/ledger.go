@@ -30,6 +30,12 @@ type Faults struct {
 	// Barriers counts those that were repeated, aborted, missing or never sent, and the
 	// records on the wrong side of one.
 	Barriers uint64 `json:"barrier_faults"`
+	// Ownership counts the partitions of a group that got a second owner, or lost their state for no
+	// reason, and what reached a member that did not own its partition.
+	Ownership uint64 `json:"ownership_faults"`
+	// Miscounted counts the keys whose handed-over count came out wrong, and the states that
+	// arrived damaged or out of date.
+	Miscounted uint64 `json:"miscounted"`
 }
 
 // Totals is the outcome of a run.
@@ -44,6 +50,9 @@ type Totals struct {
 	Redelivered    uint64 `json:"redelivered"`
 	WatermarksSeen uint64 `json:"watermarks"`
 	BarriersSeen   uint64 `json:"barriers"`
+	// A group's partitions get a new owner by a handover, or are orphaned.
+	Handovers uint64 `json:"handovers,omitempty"`
+	Orphaned  uint64 `json:"orphaned,omitempty"`
 }
 
 // Add adds o to t.
@@ -58,6 +67,10 @@ func (t *Totals) Add(o Totals) {
 	t.Misrouted += o.Misrouted
 	t.Watermarks += o.Watermarks
 	t.Barriers += o.Barriers
+	t.Ownership += o.Ownership
+	t.Miscounted += o.Miscounted
+	t.Handovers += o.Handovers
+	t.Orphaned += o.Orphaned
 	t.Redelivered += o.Redelivered
 	t.WatermarksSeen += o.WatermarksSeen
 	t.BarriersSeen += o.BarriersSeen

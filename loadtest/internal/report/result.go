@@ -57,6 +57,10 @@ type Injected struct {
 	HalfOpen      int `json:"half_open"`
 	Flips         int `json:"flips"`
 	ConsumerKills int `json:"consumer_kills"`
+	Joins         int `json:"joins,omitempty"`
+	Leaves        int `json:"leaves,omitempty"`
+	MemberKills   int `json:"member_kills,omitempty"`
+	MemberFreezes int `json:"member_freezes,omitempty"`
 }
 
 // Disturbance is a fault that the tool caused, at some time after the start.

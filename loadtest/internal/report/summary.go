@@ -56,6 +56,12 @@ func (r *Result) summary() (lines []Line) {
 		add("injected", "%d daemon kills, %d cuts, %d stalls, %d half-open links, %d bit flips, %d consumer kills (--seed %d)",
 			i.Kills, i.Cuts, i.Stalls, i.HalfOpen, i.Flips, i.ConsumerKills, r.Seed)
 	}
+	if i := r.Injected; i != nil && i.Joins+i.MemberKills+i.MemberFreezes > 0 {
+		add("members", "%d joins, %d clean leaves, %d kills, %d freezes", i.Joins, i.Leaves, i.MemberKills, i.MemberFreezes)
+	}
+	if r.Handovers+r.Orphaned > 0 {
+		add("partitions", "%s handed over, %s orphaned", count(r.Handovers), count(r.Orphaned))
+	}
 	if r.Redelivered > 0 {
 		add("repeats", "%s, marked as redelivered", count(r.Redelivered))
 	}
@@ -72,8 +78,8 @@ func (r *Result) Verdict() string {
 	if r.Error != "" {
 		verdict = "UNFINISHED (records in flight count as lost)"
 	}
-	return fmt.Sprintf("%s: %d lost, %d duplicated, %d reordered, %d corrupted, %d misrouted, %d watermark faults, %d barrier faults",
-		verdict, r.Lost, r.Duplicated, r.Reordered, r.Corrupted, r.Misrouted, r.Watermarks, r.Barriers)
+	return fmt.Sprintf("%s: %d lost, %d duplicated, %d reordered, %d corrupted, %d misrouted, %d watermark faults, %d barrier faults, %d ownership faults, %d miscounted",
+		verdict, r.Lost, r.Duplicated, r.Reordered, r.Corrupted, r.Misrouted, r.Watermarks, r.Barriers, r.Ownership, r.Miscounted)
 }
 
 func (r *Result) share(records uint64) float64 { return 100 * float64(records) / float64(r.Records) }
