@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/client"
+	"github.com/shuffled-dev/shuffled/internal/exchange"
 )
 
 func TestSettingsThatDoNotFitAGroupAreRefused(t *testing.T) {
@@ -33,9 +34,12 @@ func TestSettingsThatDoNotFitAGroupAreRefused(t *testing.T) {
 
 func TestAMemberThatNamesAnotherCoordinatorIsRefused(t *testing.T) {
 	t.Parallel()
-	addrs := []string{newDaemon(t, Config{}).Addr(), newDaemon(t, Config{}).Addr()}
+	other := newDaemon(t, Config{})
+	addrs := []string{newDaemon(t, Config{}).Addr(), other.Addr()}
 	m, stop := newCounters(t, client.ConsumerConfig{Coordinator: addrs[0]}, addrs...).join(), load(newJob(t), addrs...)
-	m.await(t, "it has records", func() bool { return m.records.Load() > 500_000 })
+	m.await(t, "it reads from both", func() bool {
+		return slices.ContainsFunc(statusOf(other, "x").Consumers, func(c exchange.ConsumerStatus) bool { return c.ConfirmedRecords > 0 })
+	})
 	stray := newConsumer(t, client.ConsumerConfig{Group: true, Coordinator: addrs[1]}, addrs...)
 	wantError(t, nextError(testContext(t), stray), client.ErrConflict, "different coordinators", addrs[0], addrs[1])
 	wantTotal(t, stop(), m)

@@ -55,7 +55,7 @@ func TestMembersComeAndGoUnderLoadAndCountsStayExact(t *testing.T) {
 func TestAJoinMovesOnlyItsShareAndExtraMembersWait(t *testing.T) {
 	t.Parallel()
 	s := newDaemon(t, Config{})
-	g, stop := newCounters(t, client.ConsumerConfig{}, s.Addr()), load(newJob(t), s.Addr())
+	g, p := newCounters(t, client.ConsumerConfig{}, s.Addr()), newKeyedProducer(t, s.Addr(), 0, 1)
 	var members []*counter
 	for n := 1; n <= testPartitions+2; n++ {
 		before, m := g.moves.Load(), g.join()
@@ -67,7 +67,9 @@ func TestAJoinMovesOnlyItsShareAndExtraMembersWait(t *testing.T) {
 			t.Errorf("member %d moved %d partitions", n, g.moves.Load()-before)
 		}
 	}
-	wantTotal(t, stop(), members...)
+	sent, err := sendCounted(g.ctx, p, upTo(1000))
+	ok(t, err)
+	wantTotal(t, sent, members...)
 	wantIdle(t, s)
 }
 
@@ -80,7 +82,7 @@ func TestAGroupOutlivesItsCoordinator(t *testing.T) {
 	b.await(t, "both have their shares", func() bool { return a.owned.Load() == testPartitions/2 && b.owned.Load() == testPartitions/2 })
 	crash(proxy, first)
 	before := a.records.Load()
-	a.await(t, "records flow without a coordinator", func() bool { return a.records.Load() > before+500_000 })
+	a.await(t, "records flow without a coordinator", func() bool { return a.records.Load() > before+150_000 }) // more than it can have buffered
 	proxy.SetTarget(newDaemon(t, Config{}).Addr())
 	ok(t, a.leave())
 	wantTotal(t, stop(), b)
