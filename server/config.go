@@ -46,6 +46,9 @@ type Config struct {
 	DiskBytes int64
 	// Keep is how long a stored run may go unused before it is removed. The default is 24 hours.
 	Keep time.Duration
+	// NoSync leaves it to the system when stored files reach the disk, which is faster. It is for a
+	// DataDir that is thrown away afterwards: a power cut may then lose committed attempts.
+	NoSync bool
 
 	// Token, if set, must be presented by every client.
 	Token string

@@ -38,6 +38,9 @@ func (s *Server) openStore() error {
 	}
 	dir, err := openDir(c.DataDir)
 	if err == nil {
+		if c.NoSync {
+			dir = disk.Unsynced(dir)
+		}
 		st.store, err = store.Open(time.Now(), store.Config{
 			Dir: dir, LimitBytes: c.DiskBytes, Keep: c.Keep, Sorters: c.Loops,
 			DaemonID: s.shared.ID, Pool: s.shared.Pool, Demand: s.shared.Demand(), Log: c.Logger,
