@@ -25,27 +25,33 @@ const (
 // console is standard error: notes and, on a terminal, a progress bar below them. It is
 // safe for concurrent use.
 type console struct {
-	file *os.File
+	file    *os.File
+	started time.Time
 
-	mu    sync.Mutex
-	bar   *progressbar.ProgressBar // nil unless it is on the screen
-	ended bool
+	mu     sync.Mutex
+	latest *progressbar.ProgressBar // the only one that may be drawn
+	bar    *progressbar.ProgressBar // nil unless it is on the screen
+	ended  bool
 }
 
-func newConsole(file *os.File) *console { return &console{file: file} }
+func newConsole(file *os.File) *console { return &console{file: file, started: time.Now()} }
 
 func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
-// note writes one line. Names and reasons come from other processes, so control
-// characters in them are not left to act on the terminal.
+// note writes one line.
 func (c *console) note(format string, args ...any) {
-	text := strings.Map(func(r rune) rune {
+	fmt.Fprint(c.above(c.file, c.file), noteLine(format, args...))
+}
+
+// noteLine formats a note. Names and reasons come from other processes, so control
+// characters in them are not left to act on the terminal.
+func noteLine(format string, args ...any) string {
+	return "shuffled: " + strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) {
 			return ' '
 		}
 		return r
-	}, fmt.Sprintf(format, args...))
-	fmt.Fprintln(c.above(c.file, c.file), "shuffled:", text)
+	}, fmt.Sprintf(format, args...)) + "\n"
 }
 
 // noteError gives each of several joined errors its own line. Any other line feed may come
@@ -90,16 +96,35 @@ func (c *console) clear() {
 
 // showProgress draws a bar on a terminal until endProgress. A total of -1 is unknown.
 func (c *console) showProgress(progress func() (readBytes, totalBytes int64)) {
+	c.showBar("read", progress, progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true))
+}
+
+// showPartitions says how many are done: with a bar on a terminal, and otherwise in notes until stop.
+func (c *console) showPartitions(ctx context.Context, done func() int64, count int) (stop func()) {
+	c.showBar("partitions", func() (int64, int64) { return done(), int64(count) })
+	ctx, stop = context.WithCancel(ctx)
+	if !isTerminal(c.file) {
+		go c.report(ctx, func() string { return fmt.Sprintf("%d of %d partitions are done", done(), count) })
+	}
+	return stop
+}
+
+// showBar takes the place of any earlier bar.
+func (c *console) showBar(title string, progress func() (done, total int64), options ...progressbar.Option) {
 	if !isTerminal(c.file) {
 		return
 	}
+	_, total := progress()
+	bar := progressbar.NewOptions64(total, append(options, progressbar.OptionSetWriter(c.file), progressbar.OptionSetDescription(title),
+		progressbar.OptionShowCount(), progressbar.OptionShowTotalBytes(total > 0), progressbar.OptionSetWidth(20),
+		progressbar.OptionSetSpinnerChangeInterval(0))...)
+	bar.StartWithoutRender()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.clear()
+	c.latest = bar
 	go func() {
-		_, total := progress()
-		bar := progressbar.NewOptions64(total, progressbar.OptionSetWriter(c.file), progressbar.OptionSetDescription("read"),
-			progressbar.OptionShowBytes(true), progressbar.OptionUseIECUnits(true), progressbar.OptionShowCount(),
-			progressbar.OptionShowTotalBytes(total > 0), progressbar.OptionSetWidth(20), progressbar.OptionSetSpinnerChangeInterval(0))
-		bar.StartWithoutRender()
-		for time.Sleep(quietStart); c.draw(bar, progress); {
+		for time.Sleep(quietStart - time.Since(c.started)); c.draw(bar, progress); {
 			time.Sleep(refresh)
 		}
 	}()
@@ -109,13 +134,16 @@ func (c *console) showProgress(progress func() (readBytes, totalBytes int64)) {
 func (c *console) draw(bar *progressbar.ProgressBar, progress func() (int64, int64)) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	read, total := progress()
-	if c.ended || total >= 0 && read >= total {
+	if bar != c.latest {
+		return false
+	}
+	done, total := progress()
+	if c.ended || total >= 0 && done >= total {
 		c.clear()
 		return false
 	}
 	c.bar = bar
-	return bar.Set64(read) == nil
+	return bar.Set64(done) == nil
 }
 
 func (c *console) endProgress() {
@@ -125,9 +153,19 @@ func (c *console) endProgress() {
 	c.ended = true
 }
 
-// reportWaits says whom a client has been waiting for, until ctx ends. It repeats
-// nothing, and leaves ever longer gaps between notes.
+// reportWaits says whom a client has been waiting for, until ctx ends.
 func (c *console) reportWaits(ctx context.Context, waitingFor func() string) {
+	c.report(ctx, func() string {
+		if who := waitingFor(); who != "" {
+			return "waiting for " + who
+		}
+		return ""
+	})
+}
+
+// report notes a state that lasts, unless it is empty, until ctx ends. It repeats nothing,
+// and leaves ever longer gaps between notes.
+func (c *console) report(ctx context.Context, state func() string) {
 	ticker := time.NewTicker(refresh)
 	defer ticker.Stop()
 	said, gap, due := "", quietStart, time.Now().Add(quietStart)
@@ -137,13 +175,13 @@ func (c *console) reportWaits(ctx context.Context, waitingFor func() string) {
 			return
 		case <-ticker.C:
 		}
-		switch who, now := waitingFor(), time.Now(); {
-		case who == "":
+		switch text, now := state(), time.Now(); {
+		case text == "":
 			said, due = "", now.Add(gap)
-		case who != said && now.After(due):
-			c.note("waiting for %s", who)
+		case text != said && now.After(due):
+			c.note("%s", text)
 			gap = min(2*gap, maxNoteGap)
-			said, due = who, now.Add(gap)
+			said, due = text, now.Add(gap)
 		}
 	}
 }

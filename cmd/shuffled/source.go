@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -71,6 +72,21 @@ func (f *sourceFlags) hasHeader() bool {
 	return !f.NoHeader && slices.ContainsFunc(f.Keys, func(key string) bool { return strings.HasPrefix(key, "csv:") })
 }
 
+// existingFiles describes the inputs that can be found.
+func (f *sourceFlags) existingFiles() (found []fs.FileInfo) {
+	for _, path := range f.Files {
+		if info, err := os.Stat(path); err == nil && path != "-" {
+			found = append(found, info)
+		}
+	}
+	if info, err := os.Stdin.Stat(); err == nil && f.readsStdin() {
+		found = append(found, info)
+	}
+	return found
+}
+
+func (f *sourceFlags) readsStdin() bool { return len(f.Files) == 0 || slices.Contains(f.Files, "-") }
+
 // source is input that is opened in the background, since that may wait for a writer.
 type source struct {
 	opened chan struct{}
@@ -79,7 +95,7 @@ type source struct {
 }
 
 func (f *sourceFlags) open(screen *console) *source {
-	typed := (len(f.Files) == 0 || slices.Contains(f.Files, "-")) && isTerminal(os.Stdin)
+	typed := f.readsStdin() && isTerminal(os.Stdin)
 	if typed {
 		screen.note("reading standard input; Ctrl-D ends it")
 	}

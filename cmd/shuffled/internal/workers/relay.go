@@ -2,6 +2,7 @@ package workers
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,21 @@ const relayBytes = 64 << 10
 type outlet struct {
 	to   io.Writer
 	turn *sync.Mutex
+}
+
+// passOn relays all of from. When ctx ends, it leaves behind a write that may block for good.
+func (o outlet) passOn(ctx context.Context, from io.Reader) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	passed := make(chan error, 1)
+	go func() { passed <- relayLines(o, from, nil) }()
+	select {
+	case err := <-passed:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 // relay passes one stream on in whole lines.
@@ -76,9 +92,7 @@ func (r *relay) write(lines []byte) error {
 
 func (r *relay) setAside(part []byte) (err error) {
 	if r.spill == nil {
-		if r.spill, err = os.CreateTemp("", "shuffled-line-"); err == nil {
-			err = os.Remove(r.spill.Name())
-		}
+		r.spill, err = namelessFile()
 	}
 	if err == nil {
 		_, err = r.spill.WriteAt(part, r.spilled)

@@ -1,5 +1,3 @@
-// Package workers runs copies of a command, feeds each on its standard input, and merges
-// their output in whole lines. They succeed together, or all are ended.
 package workers
 
 import (
@@ -23,97 +21,105 @@ const (
 	// lastWordPatience is how long a failure waits for what would explain it: an exit
 	// status after a broken pipe, or output after a kill.
 	lastWordPatience = 500 * time.Millisecond
+	// copyBytes is the most that goes to an Output in one write.
+	copyBytes = 256 << 10
 )
 
-// Config describes a set of workers.
-type Config struct {
-	// Command is the program and its arguments.
-	Command []string
-	// Count is the number of copies. Each finds its index in SHUFFLED_INDEX.
-	Count int
-	// OKExits are the exit statuses, besides 0, that are a success.
-	OKExits []int
-	// Feed writes all of one worker's input. It must return when ctx ends or a write fails.
-	Feed func(ctx context.Context, index int, stdin io.Writer) error
-	// Stdout and Stderr get the workers' lines, each from one goroutine at a time.
-	Stdout, Stderr io.Writer
-	// Joined says that they are one file, so that they must take turns with each other too.
-	Joined bool
-}
-
-// Run returns nil once every worker has read all its input, exited with a success and
-// closed its output. At the first failure, or when ctx ends, it ends the workers and their
-// process groups and returns the cause. No worker sees an end of input that is not one,
-// even if this process is killed.
-func Run(ctx context.Context, c Config) error {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	stdout, stderr := outlet{c.Stdout, new(sync.Mutex)}, outlet{c.Stderr, new(sync.Mutex)}
-	if c.Joined {
-		stderr.turn = stdout.turn
-	}
-	inputs, err := newPipes(c.Count)
-	if err != nil {
-		return fmt.Errorf("cannot make the workers' pipes: %w", err)
-	}
-	defer closePipes(inputs)
-	guard, err := startGuard(inputs)
-	if err != nil {
-		return fmt.Errorf("cannot start the process that guards the workers: %w", err)
-	}
-	defer guard.close()
-	var running sync.WaitGroup
-	for index := 0; index < c.Count && ctx.Err() == nil; index++ {
-		w := &worker{Config: &c, index: index, guard: guard, fail: fail, exited: make(chan struct{}), finished: make(chan struct{})}
-		if err := w.start(inputs[index], stdout, stderr); err != nil {
-			fail(fmt.Errorf("cannot start %s: %w", w, err))
-			break
-		}
-		running.Go(func() { w.supervise(ctx) })
-	}
-	running.Wait()
-	return context.Cause(ctx)
-}
-
+// worker is one attempt at one share of the input.
 type worker struct {
-	*Config
-	index int
-	guard *guard
-	fail  func(error) // ends all workers; the first cause counts
+	*pool
+	index, retry int
+	ctx          context.Context // ends with this attempt
+	cancel       func(error)
 
 	pid       int
 	stdin     *inlet
+	unguard   func()        // works once, since a later attempt has the same index
+	output    Output        // nil if its lines are passed on as they come
 	exited    chan struct{} // closed after any failing status has been reported
-	finished  chan struct{} // closed when it has exited and its output is passed on
+	finished  chan struct{} // closed when it has exited and its output has ended
 	gone      atomic.Bool   // its group was empty by then, so the id may be another's now
 	signalled atomic.Bool   // it is being ended
 }
 
 func (w *worker) String() string { return fmt.Sprintf("worker %d (%s)", w.index, w.Command[0]) }
 
-func (w *worker) start(stdin pipe, toStdout, toStderr outlet) error {
-	pipes, err := newPipes(2)
+// start returns a running worker, which must be finished, or nil if ctx has ended by then.
+func (p *pool) start(ctx context.Context, index, retry int) *worker {
+	if ctx.Err() != nil {
+		return nil
+	}
+	w := &worker{pool: p, index: index, retry: retry, exited: make(chan struct{}), finished: make(chan struct{})}
+	w.ctx, w.cancel = context.WithCancelCause(ctx)
+	var err error
+	if p.Output != nil {
+		w.output, err = p.Output(index)
+	}
+	if err == nil {
+		err = w.launch()
+	}
+	if err != nil {
+		p.failAll(fmt.Errorf("cannot start %s: %w", w, err))
+		w.close()
+		return nil
+	}
+	return w
+}
+
+// finish returns nil once the worker has succeeded and its output is published. Otherwise
+// it ends the worker, and returns why.
+func (w *worker) finish() error {
+	defer w.close()
+	w.supervise(w.ctx)
+	if err := context.Cause(w.ctx); err != nil || w.output == nil {
+		return err
+	}
+	return w.outputError(w.output.Publish(w.ctx))
+}
+
+func (w *worker) close() {
+	if w.cancel(nil); w.output != nil {
+		w.output.Close()
+	}
+}
+
+// fail ends this attempt if another may follow, and otherwise all workers. The first cause counts.
+func (w *worker) fail(err error) {
+	if _, own := errors.AsType[*Failure](err); own && w.retry < w.Retries || w.ctx.Err() != nil {
+		w.cancel(err)
+	} else {
+		w.failAll(err)
+	}
+}
+
+func (w *worker) launch() error {
+	pipes, err := newPipes(3)
 	if err != nil {
 		return err
 	}
-	stdout, stderr := pipes[0], pipes[1]
-	enlarge(stdin.w, w.Count)
+	stdin, stdout, stderr := pipes[0], pipes[1], pipes[2]
+	if enlarge(stdin.w, w.Jobs); w.output != nil {
+		enlarge(stdout.r, w.Jobs)
+	}
+	w.Guard.hold(w.index, stdin.w)
 	cmd := exec.Command(w.Command[0], w.Command[1:]...)
 	cmd.Env = append(os.Environ(), "SHUFFLED_INDEX="+strconv.Itoa(w.index))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin.r, stdout.w, stderr.w
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // so that its children can be ended with it
 	if err := cmd.Start(); err != nil {
+		w.Guard.release(w.index)
 		closePipes(pipes)
 		return err
 	}
-	w.guard.setGroup(w.index, cmd.Process.Pid)
+	w.Guard.setGroup(w.index, cmd.Process.Pid)
+	w.unguard = sync.OnceFunc(func() { w.Guard.setGroup(w.index, 0) })
 	stdout.w.Close()
 	stderr.w.Close()
 	w.pid, w.stdin = cmd.Process.Pid, newInlet(stdin)
 
 	var relays sync.WaitGroup
-	relays.Go(func() { w.passOn(stdout.r, toStdout, w.signalled.Load) })
-	relays.Go(func() { w.passOn(stderr.r, toStderr, nil) })
+	relays.Go(func() { w.drain(stdout.r, w.takeStdout) })
+	relays.Go(func() { w.drain(stderr.r, func(from io.Reader) error { return relayLines(w.stderr, from, nil) }) })
 	go func() {
 		if err := w.checkExit(cmd.Wait()); err != nil {
 			w.fail(err)
@@ -122,7 +128,7 @@ func (w *worker) start(stdin pipe, toStdout, toStderr outlet) error {
 		relays.Wait()
 		if syscall.Kill(-w.pid, 0) != nil {
 			w.gone.Store(true)
-			w.guard.setGroup(w.index, 0)
+			w.unguard()
 		}
 		close(w.finished)
 	}()
@@ -135,16 +141,32 @@ func (w *worker) checkExit(err error) error {
 	case err == nil || exit != nil && slices.Contains(w.OKExits, exit.ExitCode()):
 		return nil
 	case exit != nil && exit.Exited():
-		return fmt.Errorf("%s failed: %w; if that is no failure, as when grep finds nothing, pass --ok-exit 0,%d", w, err, exit.ExitCode())
+		return &Failure{fmt.Sprint(w, " failed: ", err), fmt.Sprint("if that is no failure, as when grep finds nothing, pass --ok-exit 0,", exit.ExitCode())}
 	}
-	return fmt.Errorf("%s failed: %w", w, err)
+	return &Failure{What: fmt.Sprint(w, " failed: ", err)}
 }
 
-func (w *worker) passOn(from *os.File, to outlet, wasCut func() bool) {
+func (w *worker) drain(from *os.File, take func(io.Reader) error) {
 	defer from.Close()
-	if err := relayLines(to, from, wasCut); err != nil {
-		w.fail(fmt.Errorf("cannot pass on the output of %s: %w", w, err))
+	if err := take(from); err != nil {
+		w.fail(w.outputError(err))
 	}
+}
+
+func (w *worker) takeStdout(from io.Reader) error {
+	if w.output == nil {
+		return relayLines(w.stdout, from, w.signalled.Load)
+	}
+	// The worker could be given the file itself, but might then overlook a full disk.
+	_, err := io.CopyBuffer(w.output, struct{ io.Reader }{from}, make([]byte, copyBytes))
+	return err
+}
+
+func (w *worker) outputError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot pass on the output of %s: %w", w, err)
 }
 
 // supervise returns when the worker has succeeded, or has been ended.
@@ -169,8 +191,8 @@ func (w *worker) supervise(ctx context.Context) {
 	if ctx.Err() != nil {
 		w.terminate()
 	}
-	w.guard.setGroup(w.index, 0)
-	w.guard.release(w.index)
+	w.unguard()
+	w.Guard.release(w.index)
 	w.stdin.w.Close() // only now, or it could take part of its input for all of it
 	tasks.Wait()
 	w.stdin.release()
@@ -179,7 +201,7 @@ func (w *worker) supervise(ctx context.Context) {
 func (w *worker) feed(ctx context.Context) {
 	err := w.Feed(ctx, w.index, w.stdin.w)
 	if err == nil {
-		w.guard.release(w.index)
+		w.Guard.release(w.index)
 		err = w.stdin.end()
 	}
 	if errors.Is(err, syscall.EPIPE) {
@@ -192,7 +214,7 @@ func (w *worker) feed(ctx context.Context) {
 }
 
 func (w *worker) stoppedReading() error {
-	return fmt.Errorf("%s stopped reading before the end of its input; to drop the rest on purpose, follow it with cat >/dev/null in a shell", w)
+	return &Failure{fmt.Sprint(w, " stopped reading before the end of its input"), "to drop the rest on purpose, follow it with cat >/dev/null in a shell"}
 }
 
 // terminate ends the worker's process group.
