@@ -71,7 +71,7 @@ func TestRecipes(t *testing.T) {
 		return rows[1:]
 	}
 
-	var grouped, distinct, joined []string
+	var grouped, distinct, joined, imports []string
 	files, names, importers := map[string]string{}, map[string]bool{}, map[string]int{}
 	for _, row := range table("cat packages.csv") {
 		if files[row[0]] = row[2]; !names[row[1]] {
@@ -79,6 +79,7 @@ func TestRecipes(t *testing.T) {
 		}
 	}
 	for _, row := range table("gzip -dc imports.csv.gz") {
+		imports = append(imports, strings.Join(row, ","))
 		if importers[row[1]]++; files[row[1]] != "" {
 			joined = append(joined, strings.Join(append(row, files[row[1]]), ","))
 		}
@@ -90,7 +91,10 @@ func TestRecipes(t *testing.T) {
 	for _, recipe := range []struct {
 		heading, result string
 		want            []string
-	}{{"Group", "importers.txt", grouped}, {"Deduplicate", "distinct.csv", distinct}, {"Join", "joined.csv", joined}} {
+	}{
+		{"Group", "importers.txt", grouped}, {"Deduplicate", "distinct.csv", distinct}, {"Join", "joined.csv", joined},
+		{"More than fits in memory", "by-package.csv", imports},
+	} {
 		runShell(t, dir, example(t, "docs/recipes.md", "## "+recipe.heading))
 		got := strings.Split(strings.TrimSpace(readText(t, filepath.Join(dir, recipe.result))), "\n")
 		slices.Sort(got)
