@@ -6,6 +6,7 @@ import ssl
 import threading
 import time
 import warnings
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import NoReturn
 
@@ -18,6 +19,8 @@ from ._protocol.declaration import MAX_PARALLELISM
 from ._protocol.messages import Close
 from ._protocol.reader import Pause, Reader
 from ._protocol.records import Record
+from ._protocol.stored.consumer_session import StoredConsumerSession
+from ._protocol.stored.reader import StoredReader
 from ._tables import ArrowBatch
 from ._transport import lifetime
 from ._transport.address import Address
@@ -34,12 +37,14 @@ class BaseConsumer:
     """A consumer's settings, and its reads as steps between waits."""
 
     _awaits_handlers = False
+    _session: ConsumerSession | StoredConsumerSession
+    _reader: Reader | StoredReader
 
     def __init__(
         self,
         exchange: str,
         *,
-        index: int = 0,
+        index: int | range = 0,
         run: str = "",
         fresh: bool = False,
         abort_on_error: bool = False,
@@ -56,11 +61,12 @@ class BaseConsumer:
         buffer_bytes: int = DEFAULT_BUFFER_BYTES,
         label: str | None = None,
     ) -> None:
+        channels = _channels(index)
         settings = new_settings(
             exchange=exchange,
             run=run,
             fresh=fresh,
-            index=_checks.integer("index", index, 0, MAX_PARALLELISM - 1),
+            index=channels[0],
             token=token,
             tls=tls,
             checksum=checksum,
@@ -83,10 +89,17 @@ class BaseConsumer:
         self._reading = threading.Lock()
         self._busy = False
         self._wake_due = 0.0
-        self._session = ConsumerSession(settings, manual=bool(manual_confirm), now=time.monotonic())
-        self._reader = Reader(self._session)
-        self._monitor = Monitor(self._session)
-        Discovery(self._monitor, self._session, names, tls)
+        self._channels, self._names, self._tls = channels, names, tls
+        session = ConsumerSession(settings, manual=bool(manual_confirm), now=time.monotonic())
+        self._session, self._reader = session, Reader(session)
+        self._monitor = Monitor(session)
+        if isinstance(index, range):
+            self._read_stored()
+        else:
+            # The links must not keep a consumer alive that the application has dropped.
+            method = weakref.WeakMethod(self._read_stored)
+            session.on_stored = lambda: (read_stored := method()) and read_stored()
+            Discovery(self._monitor, session, names, tls)
         lifetime.track(self, self._monitor, functools.partial(_leave, self._monitor))
 
     def __reduce__(self) -> NoReturn:
@@ -103,6 +116,16 @@ class BaseConsumer:
         """Say who is absent, such as "producer 1", or that a confirmation is due, for a person."""
         with self._monitor.lock:
             return "" if self._session.over else self._session.waiting_for()
+
+    def _read_stored(self) -> None:
+        """Start again as the reader of a stored exchange, under the same lock."""
+        settings, manual = self._session.settings, self._session.manual
+        session = StoredConsumerSession(
+            settings, self._channels, manual=manual, now=time.monotonic()
+        )
+        self._session, self._reader = session, StoredReader(session)
+        self._monitor.session = session
+        Discovery(self._monitor, session, self._names, self._tls)
 
     @contextlib.contextmanager
     def _sole_reader(self) -> Iterator[None]:
@@ -158,13 +181,13 @@ class BaseConsumer:
 
     def _is_declared(self) -> bool:
         session = self._session
-        declaration = session.table.declaration
+        declaration = session.declaration
         has_schema = declaration is not None and not declaration.awaits_header()
         return session.over or session.input_ended() or has_schema
 
     def _schema(self) -> str:
         self._raise_if_failed()
-        declaration = self._session.table.declaration
+        declaration = self._session.declaration
         return declaration.schema.decode(errors="surrogateescape") if declaration else ""
 
     def _timed_out(self) -> TimeoutError:
@@ -238,6 +261,17 @@ class BaseConsumer:
             if isinstance(error, StopIteration | StopAsyncIteration):
                 raise closed from error
             raise
+
+
+def _channels(index: int | range) -> range:
+    if not isinstance(index, range):
+        index = _checks.integer("index", index, 0, MAX_PARALLELISM - 1)
+        return range(index, index + 1)
+    if index.step != 1 or not 0 <= index.start < index.stop <= MAX_PARALLELISM:
+        raise InvalidError(
+            f"index is {index}; it must rise by 1, over some of 0 to {MAX_PARALLELISM - 1}"
+        )
+    return index
 
 
 def _leave(monitor: Monitor, error: Error | None = None) -> None:

@@ -26,6 +26,8 @@ from ._protocol.outbox import BATCH_OVERHEAD_BYTES, Control, Entry
 from ._protocol.position import NO_WATERMARK, Kind
 from ._protocol.producer_session import ProducerSession
 from ._protocol.records import Key, Partition, Value, encoder
+from ._protocol.sender import Sender
+from ._protocol.stored.producer_session import StoredProducerSession
 from ._tables import TableLike
 from ._transport import lifetime
 from ._transport.address import Address
@@ -50,6 +52,7 @@ class BaseProducer:
         consumers: int,
         producers: int = 1,
         open: bool = False,
+        store: bool = False,
         partitioner: Partitioner | Partition = "hash",
         key_type: KeyType | None = None,
         key_groups: int = MAX_PARALLELISM,
@@ -72,6 +75,10 @@ class BaseProducer:
     ) -> None:
         if open and producers != 1:
             raise InvalidError(f"an open exchange has no number of producers, but got {producers}")
+        if open and store:
+            raise InvalidError(
+                "an open exchange never ends, so it cannot be stored: give producers"
+            )
         self._splitter = _new_splitter(schema, key, key_type, partitioner)
         if self._splitter:
             schema, key_type = self._splitter.describe(), self._splitter.key_type
@@ -89,8 +96,9 @@ class BaseProducer:
         )
         declaration.check()
         if buffer_bytes is None:
-            per_consumer = 2 << 20 if self._splitter else 32 << 10
-            buffer_bytes = min(max(DEFAULT_BUFFER_BYTES, consumers * per_consumer), 16 << 20)
+            buffer_bytes = _default_buffer_bytes(
+                consumers, tables=bool(self._splitter), store=store
+            )
         settings = new_settings(
             exchange=exchange,
             run=run,
@@ -110,7 +118,8 @@ class BaseProducer:
         self._encode = encoder(declaration, partitioner if callable(partitioner) else None)
         self._aborted = False
         self._barrier = 0
-        self._session = ProducerSession(
+        self._stores = bool(store)
+        self._session: Sender = (StoredProducerSession if store else ProducerSession)(
             addr, settings, declaration, replace=bool(replace), now=time.monotonic()
         )
         self._outbox = self._session.outbox
@@ -189,8 +198,9 @@ class BaseProducer:
         self._check_usable()
 
     def _control(self, kind: Kind, value: int = 0) -> Steps:
-        if not self._declaration.producers:
-            raise InvalidError("an open exchange has no watermarks, idleness or barriers")
+        if self._stores or not self._declaration.producers:
+            which = "a stored" if self._stores else "an open"
+            raise InvalidError(f"{which} exchange has no watermarks, idleness or barriers")
         while True:
             with self._monitor.lock:
                 if kind == Kind.BARRIER:
@@ -244,9 +254,13 @@ class BaseProducer:
             self._check_usable()
 
     def _timed_out(self, timeout: float | None) -> TimeoutError:
-        return TimeoutError(
-            f"waited {timeout:g} s for {self.waiting_for() or 'consumers to confirm'}"
-        )
+        what = "the daemon to write to its disk" if self._stores else "consumers to confirm"
+        return TimeoutError(f"waited {timeout:g} s for {self.waiting_for() or what}")
+
+
+def _default_buffer_bytes(consumers: int, *, tables: bool, store: bool) -> int:
+    per_consumer = 2 << 20 if tables else 128 << 10 if store else 32 << 10
+    return min(max(DEFAULT_BUFFER_BYTES, consumers * per_consumer), (64 if store else 16) << 20)
 
 
 def _new_splitter(
@@ -269,7 +283,7 @@ def _new_splitter(
     return Splitter(schema, key, key_type)
 
 
-def _abandon(monitor: Monitor, session: ProducerSession, name: str) -> None:
+def _abandon(monitor: Monitor, session: Sender, name: str) -> None:
     with monitor.lock:
         error = session.error
         session.abort("its program dropped it, or exited, without calling close")

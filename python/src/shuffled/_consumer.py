@@ -22,7 +22,8 @@ class Consumer(BaseConsumer):
     Args:
         exchange: The exchange's name.
         index: This consumer's place among the consumers, from 0. A new consumer takes it
-            over from any earlier one, with all that was not confirmed.
+            over from any earlier one, with all that was not confirmed. In a stored exchange
+            any number may read one index, or a range of them, and each reads all of it.
         run: The run id: up to 64 bytes that are new for each launch of a job, and the same
             for all its clients. It keeps the job apart from others of the exchange's name.
         fresh: Raise ConflictError rather than take over from an earlier consumer.
@@ -112,9 +113,9 @@ class Consumer(BaseConsumer):
     def abort(self, reason: str = "aborted") -> None:
         """Close, and fail the run at once for all its clients, with ConsumerLostError and reason.
 
-        After close, a failure or the end of input, this only closes. UnavailableError and
-        UnsupportedError say that no daemon took the word, so that producers will find out only
-        after their grace period. The consumer is closed all the same.
+        In a stored exchange, and after close, a failure or the end of input, this only closes.
+        UnavailableError and UnsupportedError say that no daemon took the word, so that producers
+        will find out only after their grace period. The consumer is closed all the same.
         """
         self._abort(reason)
         self.close()

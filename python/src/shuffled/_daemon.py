@@ -11,10 +11,12 @@ from pathlib import Path
 from types import TracebackType
 from typing import NoReturn
 
+from . import _checks
 from ._command import find_command
-from ._errors import DaemonError
+from ._errors import DaemonError, InvalidError
 
 _START_SECONDS = 30
+_MAX_KEEP_SECONDS = 10**9
 _MAX_DIRECTORY_BYTES = 70  # a socket's whole path has at most 103 on macOS
 
 # The guard reads the daemon's process id from a pipe whose other end only the parent keeps.
@@ -33,21 +35,31 @@ class Daemon:
 
     Args:
         memory: The bound on its memory, such as "1GiB". The default is the command's.
+        data_dir: A directory for stored exchanges, which is made if need be. It is left in
+            place, and a later daemon finds all that was committed there.
+        disk: The bound on the files in data_dir, such as "100GiB".
+        keep: The seconds that a stored run may go unused. The default is a day.
 
     Attributes:
         addr: What to give producers and consumers as addr, in any process.
         pid: Its process id.
     """
 
-    def __init__(self, *, memory: str | int | None = None) -> None:
+    def __init__(
+        self,
+        *,
+        memory: str | int | None = None,
+        data_dir: str | os.PathLike[str] | None = None,
+        disk: str | int | None = None,
+        keep: float | None = None,
+    ) -> None:
+        flags = ["--listen=unix:socket", "--admin=off", "--log-level=error", "--log-format=json"]
+        flags += _flags(memory, data_dir, disk, keep)
         command = find_command()
         too_long = len(os.fsencode(tempfile.gettempdir())) > _MAX_DIRECTORY_BYTES
         directory = Path(tempfile.mkdtemp(prefix="shuffled-", dir="/tmp" if too_long else None))
         self.addr = f"unix:{directory / 'socket'}"
         self._log = directory / "log"
-        flags = ["--listen=unix:socket", "--admin=off", "--log-level=error", "--log-format=json"]
-        if memory is not None:
-            flags.append(f"--memory={memory}")
         with contextlib.ExitStack() as stack:
             stack.callback(shutil.rmtree, directory, ignore_errors=True)
             self._start([str(Path(command).absolute()), "serve", *flags], directory, stack)
@@ -123,6 +135,24 @@ class Daemon:
         self._stack.pop_all()
         if self._guard.stdin:
             self._guard.stdin.close()
+
+
+def _flags(
+    memory: str | int | None,
+    data_dir: str | os.PathLike[str] | None,
+    disk: str | int | None,
+    keep: float | None,
+) -> list[str]:
+    values: dict[str, object] = {"memory": memory, "disk": disk}
+    if data_dir == "":
+        raise InvalidError("data_dir is empty; name a directory, or give None")
+    if data_dir is not None:
+        values["data-dir"] = Path(data_dir).absolute()  # the daemon runs in another directory
+    elif (disk, keep) != (None, None):
+        raise InvalidError("disk and keep are for stored exchanges, so they need data_dir")
+    if keep is not None:
+        values["keep"] = f"{_checks.seconds('keep', keep, 0.001, _MAX_KEEP_SECONDS):f}s"
+    return [f"--{name}={value}" for name, value in values.items() if value is not None]
 
 
 def describe_exit(status: int) -> str:

@@ -55,6 +55,20 @@ class UnavailableError(Error):
     """No daemon could be reached for the grace period."""
 
 
+class DiskFullError(Error):
+    """The daemon's disk is full, or it has reached its limit. The attempt is not stored."""
+
+
+class DamagedError(Error):
+    """A stored file is missing, is damaged, or is from a later release than its daemon.
+
+    Attributes:
+        producers: For a consumer, the indexes of the producers to run again.
+    """
+
+    producers: tuple[int, ...] = ()
+
+
 class ClosedError(Error):
     """The client was used after it was closed or aborted."""
 
@@ -98,6 +112,10 @@ class Code(IntEnum):
     ALREADY_FINISHED = 17
     CANCELLED = 18
     WAIT = 19
+    STORED = 25
+    DISK_FULL = 26
+    MISSING = 28
+    DAMAGED = 29
 
 
 _BY_CODE: dict[int, type[Error]] = {
@@ -113,6 +131,10 @@ _BY_CODE: dict[int, type[Error]] = {
     Code.CONSUMER_LOST: ConsumerLostError,
     Code.ALREADY_FINISHED: AlreadyFinishedError,
     Code.CANCELLED: CancelledError,
+    Code.STORED: ConflictError,
+    Code.DISK_FULL: DiskFullError,
+    Code.MISSING: DamagedError,
+    Code.DAMAGED: DamagedError,
 }
 
 

@@ -26,6 +26,10 @@ class Producer(BaseProducer):
         consumers: The number of consumers, up to 32768.
         producers: The number of producers. Input ends when all have closed.
         open: Declare no number of producers: they come and go, and input never ends.
+        store: Have the daemon keep the records on its disk, for consumers that come later.
+            "Confirmed" then means written, and close returns once that is synced and committed.
+            The producer may be run again: the first to close wins its index, and a later one
+            raises ConflictError if its records differ. It excludes open and events.
         partitioner: What picks each record's consumer: a name, or a function of the key
             and the number of consumers that returns an index.
         key_type: What keys are, and how they are hashed. The default is "string", or what
@@ -50,7 +54,8 @@ class Producer(BaseProducer):
             is a third of grace, from 2 to 10.
         grace: The seconds to wait for a daemon or a lost consumer, and to be waited for.
         buffer_bytes: The limit on unconfirmed records; a larger record passes alone. The
-            default is 32 KiB per consumer, or 2 MiB for tables, from 2 to 16 MiB.
+            default is 32 KiB per consumer, or 2 MiB for tables, from 2 to 16 MiB. With
+            store, records get 128 KiB per consumer, and the most is 64 MiB.
         label: A name for errors and status. The default is the host name and process id.
     """
 
@@ -143,7 +148,8 @@ class Producer(BaseProducer):
         """Give up without an end of input, and drop what is unconfirmed.
 
         The exchange fails for all its clients with ProducerLostError and the reason; an
-        open exchange carries on. After close this does nothing.
+        open exchange carries on, and a stored one waits for another attempt. After close
+        this does nothing.
         """
         self._abort(reason)
         self._monitor.join()

@@ -12,7 +12,7 @@ from .session import L, Session
 _MAX_ECHOES = 64  # that wait for a daemon which is not reading
 _LASTING_SECONDS = 1.0  # a connection this old has been of use
 # The features that a client cannot do without, once it has asked for them.
-_REQUIRED = {Feature.ZSTD: "zstd compression"}
+_REQUIRED = {Feature.ZSTD: "zstd compression", Feature.STORED: "stored exchanges"}
 
 
 class Connection(Generic[L]):
@@ -30,6 +30,7 @@ class Connection(Generic[L]):
             hello = hello._replace(features=hello.features | Feature.CHECKSUM)
         self.hello = hello
         self.closing = False  # the session's last frames have been taken
+        self.paused = False  # bytes may be waiting in the connection, so give it no more
         self._session = session
         self._link = link
         self._codec = settings.codec
@@ -41,7 +42,7 @@ class Connection(Generic[L]):
     def receive(self, data: bytes, now: float) -> None:
         """Take the bytes that have arrived, which may be none."""
         timeout = self._session.settings.timeout
-        if data:
+        if data or self.paused:
             self._heard_at = now
         elif now - self._heard_at > timeout:
             raise LinkError(f"silent for {timeout:g} s")
@@ -79,11 +80,17 @@ class Connection(Generic[L]):
             self._session.on_drop(self._link, now)
 
     def _frames(self, data: bytes) -> Iterator[tuple[int, Fields]]:
+        if self.paused and self._link.full:
+            return
+        self.paused = False
         for type_, fields in self._splitter.feed(data):
             if type_ == Type.PACKED and self._codec:
                 yield from self._unpacked.feed(self._codec.unpack(fields.take(fields.remaining())))
             else:
                 yield type_, fields
+            if self._link.full:  # one read can unpack to a thousand times its size
+                self.paused = True
+                return
 
     def _on_frame(self, type_: int, fields: Fields, now: float) -> None:
         link = self._link

@@ -1,7 +1,7 @@
 """A consumer's dealings with its daemons."""
 
 from collections import deque
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from .._errors import (
@@ -65,9 +65,16 @@ class ConsumerSession(Session[Source]):
         self.holding = False  # the application has an unconfirmed record or barrier
         self.confirm_requested = False
         self.confirm_overdue = False  # producers have waited for what the application holds
+        # Called when the exchange turns out to be stored, to start another session in its place.
+        self.on_stored: Callable[[], object] | None = None
         self._inbox: deque[tuple[Source, Fragment]] = deque()
         self._finished = False
         self._check_due = now
+
+    @property
+    def declaration(self) -> Declaration | None:
+        """The exchange's declaration, once a daemon has sent it."""
+        return self.table.declaration
 
     def end(self, error: Error | None, close_reason: Close | None) -> None:
         if not self.over:
@@ -104,7 +111,7 @@ class ConsumerSession(Session[Source]):
                 f"daemon {told[0].name} is too old to let a consumer fail the job (it lacks the "
                 f"runs feature), {outcome}: upgrade it"
             )
-        troubles = "; ".join(map(str, self.sources)) or self.deadlines.lookup_trouble
+        troubles = "; ".join(map(str, self.sources)) or self.sources.lookup_trouble
         raise UnavailableError(f"no daemon could be told of the abort, {outcome}: {troubles}")
 
     def fail(self, error: Error) -> None:
@@ -171,6 +178,11 @@ class ConsumerSession(Session[Source]):
         table = self.table
         if close.retry:
             link.left = close.code == Code.LEAVING
+        elif close.code == Code.STORED and table.declaration is None and self.on_stored:
+            link.told = True  # a reader's abort does not concern the daemon
+            if not self.over:
+                self.on_stored()
+                self.end(None, Close(Code.LEAVING))
         elif close.code == Code.FINISHED and table.declaration is None:
             over = (
                 f"an earlier consumer has read all of this one's input from {self.settings.title}"

@@ -13,7 +13,6 @@ class Deadlines:
     """Decides when waiting longer is of no use."""
 
     def __init__(self, table: Table, sources: Sources, grace: float, now: float) -> None:
-        self.lookup_trouble = ""
         self.daemon_left = False  # the last daemon to go has shut down in good order
         self._table = table
         self._sources = sources
@@ -40,7 +39,7 @@ class Deadlines:
     def waiting_for(self) -> str:
         """Say who is absent."""
         absent = [str(source) for source in self._sources if self._sources.is_wanted(source)]
-        absent.append(self.lookup_trouble)
+        absent.append(self._sources.lookup_trouble)
         producers = ""
         if gate := self._table.gate:
             present = {i for i, cursor in self._table.holders.items() if cursor.sources}

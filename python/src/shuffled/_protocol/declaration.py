@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import Literal, NamedTuple, get_args
 
 from .. import _checks
-from .._errors import InvalidError
+from .._errors import ConflictError, InvalidError
 from .frames import Fields, pack_bytes
 
 # In the order of their numbers on the wire.
@@ -123,6 +123,18 @@ class Declaration(NamedTuple):
     def producers_of(self, consumer: int) -> list[int]:
         """Return the producers wired to a consumer."""
         return [i for i in range(self.producers) if consumer in self.consumers_of(i)]
+
+
+def agreed(known: Declaration | None, new: Declaration, daemon: str) -> Declaration:
+    """Return the declaration that a consumer keeps, now that a daemon has sent one."""
+    if known is None:
+        new.check()
+    elif difference := new.difference(known):
+        raise ConflictError(
+            f"daemon {daemon} has another declaration of the exchange than came before: "
+            + difference
+        )
+    return new if known is None or known.awaits_header() else known
 
 
 def _canonical(header: str) -> str:

@@ -39,6 +39,11 @@ class Type(IntEnum):
     PACKED = 17
     STRICT_HELLO = 18
     NOTICE = 19
+    LIST = 40
+    ATTEMPT = 41
+    LISTED = 42
+    READ = 43
+    OUTCOME = 44
 
 
 def frame(type_: Type, payload: bytes = b"", *, checksum: bool = True) -> bytes:

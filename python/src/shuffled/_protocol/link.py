@@ -18,6 +18,7 @@ class Link:
         self.waiting = False  # the daemon's last answer was to wait
         self.retired = False  # no further connection is to be made
         self.told = False  # the daemon has the session's last word, or knows the run to have failed
+        self.full = False  # no more frames are wanted until the application has caught up
         self.features = 0  # as of the last Welcome
         self.notice = ""
         self.trouble = "connecting"

@@ -25,6 +25,7 @@ class Feature(IntEnum):
     CHECKSUM = 2
     ZSTD = 8
     RUNS = 16
+    STORED = 256
 
 
 class History(NamedTuple):
@@ -44,6 +45,15 @@ class History(NamedTuple):
         """Encode the history."""
         lists = ([struct.pack("<Q", n) for n in ns] for ns in (self.finished, self.failed))
         return struct.pack("<q", self.ended) + b"".join(map(pack_list, lists))
+
+
+class Storage(NamedTuple):
+    """What the stored feature adds to a Hello. It is all zero for a reader."""
+
+    producer: int = 0
+    window_bytes: int = 0
+    lease_ms: int = 0
+    wants_sizes: bool = False
 
 
 class Hello(NamedTuple):
@@ -69,16 +79,21 @@ class Hello(NamedTuple):
     age_ns: int = 0
     met: Collection[tuple[int, int]] = ()  # producers' indexes and incarnations
     history: History = History()
+    storage: Storage | None = None  # goes with the stored feature
 
     @property
     def required(self) -> int:
         """The features that a daemon must not ignore."""
+        if self.storage:
+            return Feature.RUNS | Feature.STORED
         return Feature.RUNS if self.run or self.fresh or self.cancel else 0
 
     def interpret(self, answer: "Close") -> "Close":
         """Return what a refusal means. A daemon too old for a strict Hello calls it malformed."""
         if not (self.required and answer.code == Code.MALFORMED):
             return answer
+        if self.storage:
+            return Close(Code.UNSUPPORTED, "it is too old for stored exchanges: upgrade it")
         return Close(
             Code.UNSUPPORTED,
             "it is too old for run ids, fresh and cancel (it lacks the runs feature): "
@@ -103,6 +118,8 @@ class Hello(NamedTuple):
                 pack_list([struct.pack("<HQ", *producer) for producer in self.met]),
                 self.history.pack(),
             )
+        if self.storage:
+            parts.append(struct.pack("<QIIB", *self.storage))
         return frame(Type.STRICT_HELLO if self.required else Type.HELLO, b"".join(parts))
 
 

@@ -1,84 +1,54 @@
-"""A producer's dealings with its daemon."""
+"""A producer's dealings with its daemon, for an exchange in memory."""
 
 import math
 
-from .._errors import ClosedError, Code, ConsumerLostError, Error, UnavailableError
+from .._errors import ConsumerLostError
 from .declaration import Declaration
 from .frames import Fields, Type, frame, numbers, pack_set
 from .link import Link
-from .messages import Close, Feature, Hello, History, Welcome
-from .outbox import Outbox
+from .messages import Hello, Welcome
 from .position import Kind
-from .session import Session, name_all
+from .sender import Sender
+from .session import name_all
 from .settings import Settings
 
 _WAITING_SECONDS = 0.2
 _RELEASE_SECONDS = 0.1
 
 
-class ProducerSession(Session[Link]):
+class ProducerSession(Sender):
     """Sends an outbox's batches within credit, and decides on success and failure."""
 
     def __init__(
         self, name: str, settings: Settings, declaration: Declaration, *, replace: bool, now: float
     ) -> None:
-        super().__init__(settings, now)
-        self.link = Link(name)
-        self.outbox = Outbox(
-            settings.hello.position._replace(replace=replace), settings.buffer_bytes
-        )
-        self._waiters = 0  # the application's threads and tasks that are blocked
+        super().__init__(name, settings, declaration, replace=replace, now=now)
         self._waiting_due = 0.0
-        self._declaration = declaration
         self._wired = set(declaration.consumers_of(settings.slot))
-        self._sent = 0
-        self._arrived = 0  # the batch that the daemon last asked for
         self._resolved = 0
         self._present: set[int] = set()
         self._finished: set[int] = set()
         self._left_at: dict[int, float] = {}
-        self._heard_at = self._progress_at = self._sent_at = now
+        self._sent_at = now
         # The rest belongs to one connection.
-        self._checksum = False
-        self._next = 0
         self._barrier = 0  # the last one before the next batch
         self._credit = 0
         self._announced = False
         self._reported = 0  # the size of the finished set in the last Done
 
-    def end(self, error: Error | None, close_reason: Close | None) -> None:
-        super().end(error, close_reason)
-        self.outbox.closed = True
-
-    def abort(self, reason: str) -> None:
-        """End the session without an End, which fails the run."""
-        self.end(ClosedError("the producer was aborted"), Close(Code.PRODUCER_LOST, reason))
-
     def add_waiter(self) -> None:
-        """Take note that the application is blocked, which consumers may need to hear."""
-        self._waiters += 1
+        super().add_waiter()
         self._waiting_due = 0
-
-    def remove_waiter(self) -> None:
-        """Undo add_waiter."""
-        self._waiters -= 1
 
     def waiting_for(self) -> str:
         if not self.link.connected:
             return str(self.link)
         return self.link.explain(name_all("consumer", self._wired - self._present - self._finished))
 
-    def fail(self, error: Error) -> None:
-        code = Code.CONSUMER_LOST if isinstance(error, ConsumerLostError) else Code.PRODUCER_LOST
-        self.end(error, Close(code, str(error)))
-
     def tick(self, now: float) -> None:
+        super().tick(now)
         grace = self.settings.grace
-        # A live link may be quiet for a timeout. Beyond that the process was frozen, and
-        # consumers may have forgotten what a replay would repeat.
-        if now - self._heard_at > max(grace, self.settings.timeout if self.link.connected else 0):
-            self.fail(UnavailableError(f"no word from {self.link} for {grace:g} s"))
-        elif self.outbox.is_empty():
+        if self.outbox.is_empty():
             self._progress_at = now
         elif self.link.connected and now - self._progress_at > grace:
             lost = [i for i, at in self._left_at.items() if now - at > grace]
@@ -92,26 +62,14 @@ class ProducerSession(Session[Link]):
                 )
 
     def hello(self, link: Link) -> Hello:
-        return self.settings.hello._replace(
-            position=self.outbox.confirmed._replace(resolved=self._resolved),
-            sent=self._sent,
-            finished=set(self._finished),
-            declaration=self._declaration,
-        )
+        position = self.outbox.confirmed._replace(resolved=self._resolved)
+        return super().hello(link)._replace(position=position, finished=set(self._finished))
 
     def on_welcome(self, link: Link, welcome: Welcome, now: float) -> None:
-        self._check_batches(welcome.next, self.outbox.confirmed.next, self._sent)
-        self._heard_at = self._progress_at = now
-        self._checksum = bool(welcome.features & Feature.CHECKSUM)
-        if welcome.next > self._arrived:
-            link.note_progress()
-        self._next = self._arrived = welcome.next
+        super().on_welcome(link, welcome, now)
         self._barrier = self.outbox.barrier_before(welcome.next)
         self._credit = self._reported = 0
         self._announced = False
-
-    def on_wait(self, link: Link, history: History, now: float) -> None:
-        self._heard_at = now
 
     def on_frame(self, link: Link, type_: int, fields: Fields, now: float) -> None:
         self._heard_at = now
@@ -120,11 +78,7 @@ class ProducerSession(Session[Link]):
                 self._credit += fields.unpack("<Q")[0]
             case Type.CONFIRMED:
                 batches, resolved = fields.unpack("<QQ")
-                self._check_batches(batches, 0, self._next)
-                if batches > self.outbox.confirmed.next:
-                    self._progress_at = now
-                    link.note_progress()
-                self.outbox.confirm(batches)
+                self._confirm(batches, now)
                 self._resolved = max(self._resolved, resolved)
             case Type.CONSUMERS:
                 self._note_present(fields.read_set() & self._wired, now)
@@ -133,17 +87,6 @@ class ProducerSession(Session[Link]):
             self._finished |= self._wired
         if len(self._finished) == len(self._wired):
             self._succeed()
-
-    def on_close(self, link: Link, close: Close) -> None:
-        if close.code == Code.FINISHED:
-            self._succeed()
-        elif not close.retry:
-            self.fail(close.error(link.name))
-
-    def _succeed(self) -> None:
-        if not self.outbox.ended or self._sent < self.outbox.sealed:
-            raise Error(f"daemon {self.link.name} calls this producer finished before its end")
-        self.end(None, None)
 
     def on_drop(self, link: Link, now: float) -> None:
         self._note_present(set(), now)
@@ -174,11 +117,10 @@ class ProducerSession(Session[Link]):
                     self._announced = True
                     frames.append(numbers(Type.BACKLOG, cost, self.outbox.bytes_from(self._next)))
                 break
-            frames.append(batch.frame(checksum=self._checksum))
+            frames.append(self._send(batch))
             self._credit -= cost
             self._announced = False
-            self._next += 1
-            self._sent, self._sent_at = max(self._sent, self._next), now
+            self._sent_at = now
             if batch.kind == Kind.BARRIER:
                 self._barrier = int.from_bytes(batch.body, "little")
         return frames
@@ -188,7 +130,3 @@ class ProducerSession(Session[Link]):
         for i in present:
             self._left_at.pop(i, None)
         self._present = present
-
-    def _check_batches(self, number: int, low: int, high: int) -> None:
-        if not low <= number <= high:
-            raise Error(f"daemon {self.link.name} names batch {number}, outside {low} to {high}")

@@ -35,12 +35,14 @@ class Record:
         value: The value.
         producer: The sender's index.
         redelivered: Whether an earlier consumer of this index may have seen the record.
+        partition: The channel that it belongs to, in a stored exchange. Otherwise it is 0.
     """
 
     key: Any
     value: bytes
     producer: int
     redelivered: bool
+    partition: int = 0
 
 
 def encoder(declaration: Declaration, partition: Partition | None) -> Callable[[Key, Value], bytes]:
@@ -75,7 +77,9 @@ def encoder(declaration: Declaration, partition: Partition | None) -> Callable[[
     return encode
 
 
-def decode(fragment: Fragment, key_type: int, producer: int, redelivered: bool) -> list[Record]:
+def decode(
+    fragment: Fragment, key_type: int, producer: int, redelivered: bool, partition: int = 0
+) -> list[Record]:
     """Return a fragment's records."""
     body, at = fragment.body, 0
     strings = KEY_TYPES[key_type] == "string"
@@ -107,6 +111,7 @@ def decode(fragment: Fragment, key_type: int, producer: int, redelivered: bool) 
             record.value = body[split:at]
             record.producer = producer
             record.redelivered = redelivered
+            record.partition = partition
             records.append(record)
     except IndexError:
         at = -1

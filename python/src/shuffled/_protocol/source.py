@@ -30,6 +30,7 @@ class Sources(list[Source]):
     """One source for each address that the consumer's names stand for, or lately did."""
 
     names: Sequence[Sequence[str]] = ()  # the addresses of each
+    lookup_trouble = ""  # why the last lookup of some names failed
 
     def relist(self, names: Sequence[Sequence[str]], now: float) -> list[Source]:
         """Take each name's addresses, and return the sources that are new."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from .._errors import ConflictError
 from .._events import Event
-from .declaration import Declaration
+from .declaration import Declaration, agreed
 from .event_queue import EventQueue
 from .gate import Gate
 from .messages import ProducerState
@@ -60,23 +60,15 @@ class Table:
 
     def declare(self, declaration: Declaration, daemon: str) -> None:
         """Take a daemon's declaration."""
-        if self.declaration is None:
-            declaration.check()
-            self.declaration = declaration
-            if declaration.producers:
-                self.gate = Gate(declaration.producers_of(self._index), self.events.append)
-                self.gate.inherit(self._told)
-                for cursor in self.cursors.values():
-                    self._assign_input(cursor)
-                for cursor in self.holders.values():
-                    self.gate.update(cursor.seen)
-        elif difference := declaration.difference(self.declaration):
-            raise ConflictError(
-                f"daemon {daemon} has another declaration of the exchange than came before: "
-                + difference
-            )
-        elif self.declaration.awaits_header():
-            self.declaration = declaration
+        first = self.declaration is None
+        self.declaration = agreed(self.declaration, declaration, daemon)
+        if first and declaration.producers:
+            self.gate = Gate(declaration.producers_of(self._index), self.events.append)
+            self.gate.inherit(self._told)
+            for cursor in self.cursors.values():
+                self._assign_input(cursor)
+            for cursor in self.holders.values():
+                self.gate.update(cursor.seen)
 
     def learn(self, state: ProducerState, now: float) -> Cursor:
         """Add or merge a cursor."""

@@ -21,13 +21,18 @@ class Bell:
                 self._ringer.send(b"!")
 
     def wait(
-        self, timeout: float, sock: socket.socket | None = None, *, write: bool = False
+        self,
+        timeout: float,
+        sock: socket.socket | None = None,
+        *,
+        read: bool = True,
+        write: bool = False,
     ) -> None:
-        """Wait for a ring, or until sock can be read or, if asked, written."""
+        """Wait for a ring, or until sock can be read or written, as asked."""
         poller = select.poll()
         poller.register(self._heard, select.POLLIN)
-        if sock:
-            poller.register(sock, select.POLLIN | (select.POLLOUT if write else 0))
+        if sock and (read or write):
+            poller.register(sock, (select.POLLIN if read else 0) | (select.POLLOUT if write else 0))
         if self._heard.fileno() in dict(poller.poll(timeout * 1000)):
             self._heard.recv(64)
         self.rung = False

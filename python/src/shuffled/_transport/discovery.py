@@ -6,6 +6,7 @@ import time
 
 from .._errors import Error
 from .._protocol.consumer_session import ConsumerSession
+from .._protocol.stored.consumer_session import StoredConsumerSession
 from .address import Address
 from .link_thread import LinkThread
 from .monitor import Monitor
@@ -19,7 +20,7 @@ class Discovery:
     def __init__(
         self,
         monitor: Monitor,
-        session: ConsumerSession,
+        session: ConsumerSession | StoredConsumerSession,
         names: list[Address],
         tls: ssl.SSLContext | None,
     ) -> None:
@@ -35,7 +36,7 @@ class Discovery:
         while self._is_needed():
             trouble = self._look_up()
             with self._monitor.lock:
-                self._session.deadlines.lookup_trouble = trouble
+                self._session.sources.lookup_trouble = trouble
                 try:
                     self._relink()
                 except (OSError, RuntimeError) as error:

@@ -119,9 +119,11 @@ class LinkThread:
         stream.write(connection.hello.frame())
         open_at = now = time.monotonic()
         while now - open_at < CLOSE_SECONDS:
-            self.bell.wait(interval, stream.sock, write=bool(stream.unwritten))
+            reads = not connection.paused
+            if reads or self._link.full:
+                self.bell.wait(interval, stream.sock, read=reads, write=bool(stream.unwritten))
             stream.write()
-            data = stream.read()
+            data = stream.read() if reads else b""
             with self._monitor.lock:
                 now = time.monotonic()
                 if not connection.closing:

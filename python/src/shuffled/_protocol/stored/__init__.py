@@ -1,0 +1,1 @@
+"""Stored exchanges, whose records wait on a daemon's disk. See docs/protocol-stored.md."""
