@@ -13,17 +13,25 @@ import (
 // cancel ends a run on request, and returns the answer.
 func (h *Hub) cancel(now time.Time, key history.Key, by string) *frame.Error {
 	title := rules.Title(key.Name, key.ID)
-	if r := h.find(key); r != nil {
-		r.cancel(frame.Errorf(frame.CodeCancelled, "%s was cancelled by %q", title, by))
+	word, r, e := frame.Errorf(frame.CodeCancelled, "%s was cancelled by %q", title, by), h.find(key), h.endings.Find(now, key)
+	found := r != nil
+	if found {
+		r.cancel(word)
+	}
+	if e != nil && now.Sub(e.At) < history.Doubt { // those on their way back would start a run that nobody ends
+		for _, incarnation := range e.Restarting {
+			h.lastWords.Add(incarnation, word)
+		}
+		found, e.Restarting = found || len(e.Restarting) > 0, nil
+	}
+	if e != nil && key.ID == "" {
+		e.Word = nil // the name is free, even for what looks like a late client of a failed run
+	}
+	if found {
 		return frame.Errorf(frame.CodeFinished, "%s is cancelled", title)
 	}
-	if e := h.endings.Find(now, key); e != nil {
-		if key.ID == "" {
-			e.Word = nil // the name is free, even for what looks like a late client of a failed run
-		}
-		if len(h.byName[key.Name]) == 0 || key.ID != "" {
-			return frame.Errorf(frame.CodeAlreadyFinished, "%s has already ended", title)
-		}
+	if e != nil && (len(h.byName[key.Name]) == 0 || key.ID != "") {
+		return frame.Errorf(frame.CodeAlreadyFinished, "%s has already ended", title)
 	}
 	return frame.Errorf(frame.CodeInvalid, "there is no %s%s", title, h.otherRuns(key))
 }

@@ -130,6 +130,8 @@ func (r *run) dismissAll(now time.Time) {
 			h.lastWords.Add(c.id.Incarnation, word)
 			role.Came.Put(c.id.Index, true)
 			*list = append(*list, c.id.Incarnation)
+		} else if c.link != nil && len(e.Restarting) < history.MaxIncarnations {
+			e.Restarting = append(e.Restarting, c.id.Incarnation)
 		}
 		c.link.close(now, word)
 	}

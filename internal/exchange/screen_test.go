@@ -381,6 +381,19 @@ func TestALateClientOfAFailedRunIsToldAndARerunIsNot(t *testing.T) {
 	d.producer(1, aged(5*time.Second)).hears("close producer lost: * its reason")
 }
 
+func TestCancelReachesAClientThatWasJustToldToStartAgain(t *testing.T) {
+	d := newDaemonWithoutID(t, 1, 1)
+	c := d.consumer(0, silent).isIn()
+	d.pass(100 * time.Millisecond)
+	p := d.producer(0).isIn()
+	c.leave(frame.CodeCancelled) // another daemon's word, before the two are known to overlap
+	p.hearsLast("retry * has dropped *")
+	d.cancel().hears("close finished: * is cancelled")
+	p.connect().hears("close cancelled*")
+	d.cancel().hears("close already finished*")
+	d.producer(0).isIn()
+}
+
 func TestCancelFreesTheNameOfAFailedRun(t *testing.T) {
 	d := newDaemonWithoutID(t, 2, 1)
 	d.producer(0).leave(frame.CodeProducerLost)

@@ -46,7 +46,9 @@ type Ending struct {
 	Alive     time.Time // until when its clients are proven to have lived
 	Producers Indexes
 	Consumers Indexes
-	rerun     bool // a client has come that cannot be part of it
+	// Restarting holds the incarnations that were told to start again, as not being part of it.
+	Restarting []uint64
+	rerun      bool // a client has come that cannot be part of it
 
 	key   Key
 	bytes int
@@ -87,7 +89,7 @@ func (s *Endings) Add(key Key, e *Ending) {
 	}
 	h.Finished, h.Failed = newest(h.Finished), newest(h.Failed)
 	e.key = key
-	e.bytes = endingBytes + len(key.Name) + len(key.ID) + 8*(len(h.Finished)+len(h.Failed)) + e.Producers.bytes() + e.Consumers.bytes()
+	e.bytes = endingBytes + len(key.Name) + len(key.ID) + 8*(len(h.Finished)+len(h.Failed)+len(e.Restarting)) + e.Producers.bytes() + e.Consumers.bytes()
 	if e.Word != nil {
 		e.bytes += len(e.Word.Message)
 	}
