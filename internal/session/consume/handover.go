@@ -246,6 +246,9 @@ func (c *Consumer) Leave(now time.Time) (Event, error) {
 	if g == nil || c.toldEnd && !g.leaving() {
 		return Event{}, nil
 	}
+	if g.event.Kind == EventRevoked { // nobody could take that parcel while the application had yet to fill it
+		g.moved(now)
+	}
 	if g.finishEvent(); !g.leaving() {
 		g.beginLeave(now)
 	}
@@ -273,6 +276,13 @@ func (g *membership) untakenErr() error {
 	}
 	return fmt.Errorf("%w: no other member of %s is known to have the state of %s: start the next member before the last one leaves, or save the state on EventStateNotTaken",
 		ErrStateNotTaken, g.c.title(), session.List("partition", g.untaken))
+}
+
+// moved starts Leave's wait afresh, unless it has been told to stop waiting.
+func (g *membership) moved(now time.Time) {
+	if !g.leaveAt.IsZero() {
+		g.leaveAt = now
+	}
 }
 
 // StopWaiting has Leave give up on the members that were to take its partitions.

@@ -86,9 +86,7 @@ func (g *membership) sendChunk(now time.Time, p *parcel, offset uint64) {
 	}
 	rest := p.bytes[offset:]
 	send(g, wire.TypeChunk, wire.Chunk{Partition: p.partition, Epoch: p.epoch, Total: len(p.bytes), Offset: int(offset), Bytes: rest[:min(len(rest), wire.ChunkBytes)]})
-	if !g.leaveAt.IsZero() {
-		g.leaveAt = now
-	}
+	g.moved(now)
 }
 
 // receiveChunk gathers a parcel. One that is over the member's limit fails it, and stays with its sender.
