@@ -10,7 +10,7 @@ RELEASES := 29b2316
 SEEDS ?= 100000
 FUZZTIME ?= 5m
 
-.PHONY: help build test race lint python compat simulate mutants soak memory chaos fuzz bench peers image manifests rules release
+.PHONY: help build test race lint python compat simulate mutants soak memory chaos storechaos storebench fuzz bench peers image manifests rules release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -63,6 +63,16 @@ chaos: ## Kill daemons, cut links and then kill consumers too, over 100 million 
 	set -e; for layout in "" --tls --unix --sidecar; do \
 		go run ./loadtest $$layout --chaos --kills 50 --cuts 500 --records 100000000 --kill-consumers --consumer-kills 20; \
 	done
+
+storechaos: ## Kill daemons 200 times as they write, commit, read and delete stored exchanges; then with more faults
+	go run ./loadtest --store --chaos --kills 200 --cuts 200 --consumers 16 --records 20000000
+	set -e; for layout in "--daemons 3 --exchanges 2" "--tls --compression s2" "--unix --partitioner broadcast"; do \
+		go run ./loadtest $$layout --store --chaos --kills 48 --cuts 200 --records 5000000 --kill-consumers --consumer-kills 20; \
+	done
+
+storebench: ## Compare stored exchanges with a plain file and with memory, then store 30 GB (Linux; flags in ARGS)
+	go build -o bin/loadtest ./loadtest
+	go run ./loadtest/storebench $(ARGS)
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@set -e; for file in $$(git grep -l '^func Fuzz' -- '*_test.go'); do \

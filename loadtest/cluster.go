@@ -18,6 +18,7 @@ type cluster struct {
 	addrs   []string
 	daemons []*daemon      // none with --addr
 	dir     string         // for Unix sockets
+	data    string         // for the daemons' directories
 	killed  child.Usage    // of the processes that are gone
 	delay   *time.Duration // of a proxy before each daemon, if any
 	fail    func(error)
@@ -41,6 +42,11 @@ func startCluster(o *options, certificate []byte, fail func(error)) (c *cluster,
 			return nil, err
 		}
 	}
+	if o.Store {
+		if c.data, err = os.MkdirTemp(o.DataDir, "loadtest"); err != nil {
+			return nil, errors.Join(fmt.Errorf("--data-dir: %w", err), c.stop())
+		}
+	}
 	for i := range o.Daemons {
 		config := child.Config{
 			Listen: "127.0.0.1:0", Relay: o.Relay, Certificate: certificate,
@@ -54,6 +60,9 @@ func startCluster(o *options, certificate []byte, fail func(error)) (c *cluster,
 			config.Listen = socket
 		} else if o.Sidecar {
 			config.ForProducers = socket
+		}
+		if o.Store {
+			config.DataDir, config.Traps = c.dataDir(i), o.Chaos
 		}
 		config.CPUProfile = o.profilePath(name)
 		if err := c.start(i, config); err != nil {
@@ -70,6 +79,8 @@ func (c *cluster) addr(i int, producer bool) string {
 	}
 	return c.addrs[i]
 }
+
+func (c *cluster) dataDir(i int) string { return filepath.Join(c.data, fmt.Sprint(i)) }
 
 func (o *options) profilePath(process string) string {
 	if o.CPUProfile == "" {
@@ -138,7 +149,7 @@ func (c *cluster) usage() (child.Usage, error) {
 }
 
 func combine(a, b child.Usage) child.Usage {
-	return child.Usage{CPU: a.CPU + b.CPU, PeakRSSBytes: max(a.PeakRSSBytes, b.PeakRSSBytes)}
+	return child.Usage{CPU: a.CPU + b.CPU, PeakRSSBytes: max(a.PeakRSSBytes, b.PeakRSSBytes), PeakOpenFiles: max(a.PeakOpenFiles, b.PeakOpenFiles)}
 }
 
 func (c *cluster) stop() (err error) {
@@ -151,5 +162,5 @@ func (c *cluster) stop() (err error) {
 			err = errors.Join(err, fmt.Errorf("daemon %d: %w", i, e))
 		}
 	}
-	return errors.Join(err, os.RemoveAll(c.dir))
+	return errors.Join(err, os.RemoveAll(c.dir), os.RemoveAll(c.data))
 }

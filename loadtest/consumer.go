@@ -46,12 +46,11 @@ type incarnation struct {
 
 // connect makes a new incarnation the present one.
 func (c *consumer) connect() (err error) {
-	in, addrs := &incarnation{stopped: make(chan struct{})}, make([]string, len(c.load.cluster.addrs))
-	for i := range addrs {
-		if addrs[i], err = c.load.route(c.name, i, false); err != nil {
-			return err
-		}
+	addrs, err := c.load.routes(c.name)
+	if err != nil {
+		return err
 	}
+	in := &incarnation{stopped: make(chan struct{})}
 	config := client.ConsumerConfig{Addrs: addrs, Exchange: c.exchange, ReadOnly: true, Options: c.load.options}
 	c.configure(&config)
 	if in.Consumer, err = client.NewConsumer(config); err == nil {

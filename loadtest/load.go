@@ -46,10 +46,7 @@ func runShuffle(ctx context.Context, o *options, w *workload.Workload) (result *
 	defer func() { err = cmp.Or(err, daemons.stop()) }()
 
 	l := &load{workload: w, options: options, fail: fail}
-	l.meter = meter{o: o, cluster: daemons, arrived: l.countArrivals, expected: o.Records, stuck: l.giveUp}
-	if o.Partitioner == selector.Broadcast {
-		l.expected *= uint64(o.Consumers)
-	}
+	l.meter = meter{o: o, cluster: daemons, arrived: l.countArrivals, expected: o.Records * o.copies(), stuck: l.giveUp}
 	l.latencies = newLatencies(o, w, &l.start)
 	if o.Chaos {
 		l.chaos = newChaos(l)
@@ -71,21 +68,29 @@ func runShuffle(ctx context.Context, o *options, w *workload.Workload) (result *
 	return l.run(ctx)
 }
 
-func (l *load) addExchange(name string, owners []uint16) error {
+// addProducers adds those of an exchange, and returns its ledger.
+func (l *load) addProducers(name string, owners []uint16) (*ledger.Ledger, error) {
 	o := l.o
 	streams := make([]workload.Stream, o.Producers)
 	for i := range streams {
 		streams[i] = l.workload.Stream(len(l.producers), o.allProducers())
 		if err := l.addProducer(name, i, streams[i]); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	books := ledger.New(ledger.Config{
+	return ledger.New(ledger.Config{
 		Routing: o.routing(), Owners: owners, Streams: streams, WatermarkEvery: o.Watermarks, BarrierEvery: o.Barriers,
 		Sample: l.latencies.sample, VerifyAll: o.VerifyAll, OnSample: l.latencies.arrived,
-	})
+	}), nil
+}
+
+func (l *load) addExchange(name string, owners []uint16) error {
+	books, err := l.addProducers(name, owners)
+	if err != nil {
+		return err
+	}
 	defer func() { l.ledgers = append(l.ledgers, books) }()
-	if o.Members > 0 {
+	if l.o.Members > 0 {
 		return l.addGroup(name, books)
 	}
 	for i, account := range books.Accounts {
@@ -106,7 +111,7 @@ func (l *load) addProducer(exchange string, index int, s workload.Stream) (err e
 	config := client.ProducerConfig{
 		Addr: addr, Exchange: exchange, Index: index,
 		Producers: o.Producers, Consumers: o.Consumers, Partitioner: o.Partitioner, KeyType: o.KeyType,
-		MaxRecordBytes: max(l.workload.MaxBytes, 1<<20), Options: l.options,
+		MaxRecordBytes: max(l.workload.MaxBytes, 1<<20), Store: o.Store, Options: l.options,
 	}
 	if o.Partitioner == selector.Custom {
 		config.PartitionFunc = ledger.Partition
@@ -139,6 +144,17 @@ func (l *load) route(name string, daemon int, producer bool) (string, error) {
 		return l.chaos.route(name, daemon, producer)
 	}
 	return l.cluster.addr(daemon, producer), nil
+}
+
+// routes returns the addresses at which a new consumer reaches every daemon.
+func (l *load) routes(name string) (addrs []string, err error) {
+	addrs = make([]string, len(l.cluster.addrs))
+	for i := range addrs {
+		if addrs[i], err = l.route(name, i, false); err != nil {
+			return nil, err
+		}
+	}
+	return addrs, nil
 }
 
 // clientName names a client of the exchange that is being added.
@@ -258,6 +274,12 @@ func (l *load) settle(r *report.Result) {
 		r.Disturbances = append(r.Disturbances, report.Disturbance{At: o.FreezeAfter, Kind: "consumer freezes"})
 	}
 	r.ConsumerRecords = make([]uint64, o.Consumers)
+	l.addTotals(r)
+	r.SetLatency(l.latencies.histogram)
+}
+
+func (l *load) addTotals(r *report.Result) {
+	o := l.o
 	for e, books := range l.ledgers {
 		sent := make([]uint64, o.Producers)
 		for i := range sent {
@@ -272,7 +294,6 @@ func (l *load) settle(r *report.Result) {
 			r.ConsumerRecords[i] += account.Arrived()
 		}
 	}
-	r.SetLatency(l.latencies.histogram)
 }
 
 // closeClients closes all at once, since each may wait for a daemon that is gone.

@@ -92,6 +92,9 @@ func measure(ctx context.Context, o *options, w *workload.Workload) (*report.Res
 	if o.Relay {
 		return runRelay(ctx, o, w)
 	}
+	if o.Store {
+		return runStored(ctx, o, w)
+	}
 	result, err := runShuffle(ctx, o, w)
 	if err != nil || !o.VsRelay {
 		return result, err

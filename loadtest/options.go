@@ -49,6 +49,11 @@ type options struct {
 	MemberKills   int           `group:"Groups" default:"2" help:"With --chaos: members to kill and replace."`
 	MemberFreezes int           `group:"Groups" default:"1" help:"With --chaos: members to freeze for longer than their timeout."`
 
+	Store   bool   `group:"Stored" help:"Write stored exchanges, then read them back, and then delete them."`
+	Readers int    `group:"Stored" default:"4" help:"Consumers that run at once."`
+	Cold    bool   `group:"Stored" help:"Drop the daemons' files from the system's cache before reading (Linux)."`
+	DataDir string `group:"Stored" placeholder:"DIR" help:"Where to make the daemons' directories, and remove them again. The default is the temporary directory."`
+
 	SlowConsumers int           `group:"Slow consumers" placeholder:"N" help:"The first N consumers of each exchange pause."`
 	SlowPause     time.Duration `group:"Slow consumers" default:"1ms" help:"Their pause per 100 records."`
 	Freeze        time.Duration `group:"Slow consumers" placeholder:"D" help:"Consumer 0 of the first exchange stops reading once, for this long."`

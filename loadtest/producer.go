@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/shuffled-dev/shuffled/client"
@@ -21,6 +22,7 @@ type producer struct {
 	tag    uint64
 	timer  *pace.Timer // if paced
 	sent   uint64
+	posted atomic.Uint64 // sent, as of the last stretch
 }
 
 func (p *producer) run(ctx context.Context) (err error) {
@@ -96,6 +98,7 @@ func (p *producer) send(ctx context.Context, end uint64) error {
 			return err
 		}
 	}
+	p.posted.Store(p.sent)
 	if o.Watermarks > 0 && p.sent%o.Watermarks == 0 {
 		if err := p.client.Watermark(ctx, int64(p.sent-1)); err != nil {
 			return err

@@ -13,6 +13,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/shuffled-dev/shuffled/internal/rules"
+	"github.com/shuffled-dev/shuffled/loadtest/internal/datadir"
 	"github.com/shuffled-dev/shuffled/loadtest/internal/report"
 	"github.com/shuffled-dev/shuffled/loadtest/internal/workload"
 	"github.com/shuffled-dev/shuffled/selector"
@@ -28,6 +29,7 @@ var needs = []struct{ flags, other string }{
 	{"slow-pause", "slow-consumers"},
 	{"freeze-after", "freeze"},
 	{"token-file tls-ca", "addr"},
+	{"readers cold data-dir", "store"},
 }
 
 // conflicts lists flags that another rules out.
@@ -38,7 +40,8 @@ var conflicts = []struct{ flag, others, why string }{
 	{"writer", "one-by-one", "each says which calls to make"},
 	{"delay", "addr unix sidecar relay vs-relay", "its proxy stands before the tool's own daemons, on TCP"},
 	{"replay", "size zipf", "the file decides keys and sizes"},
-	{"addr", "daemons unix sidecar memory loops buffer-timeout chaos", "that needs daemons which the tool starts itself"},
+	{"addr", "daemons unix sidecar memory loops buffer-timeout chaos cold data-dir", "that needs daemons which the tool starts itself"},
+	{"store", "watermarks barriers members freeze idle buffer-timeout relay vs-relay", "its records wait on the disk, and are read when all are there"},
 	{"unix", "tls", "a daemon uses TLS only over TCP"},
 	{"sidecar", "unix relay vs-relay", "it puts the producers on a Unix socket, and the consumers on TCP"},
 	{"idle", "records rate watermarks barriers replay slow-consumers freeze chaos relay vs-relay", "an idle run sends nothing"},
@@ -124,6 +127,8 @@ func (o *options) checkCombinations() error {
 	switch keyed := o.Partitioner == selector.Hash || o.Partitioner == selector.Custom; {
 	case o.given["flips"] && !o.TLS && !o.Checksum:
 		return errors.New("--flips needs --checksum or --tls: nothing else detects a flipped bit")
+	case o.Cold && !datadir.CanEvict:
+		return errors.New("--cold needs Linux")
 	case o.Replay != "" && o.Key == "" && keyed:
 		return fmt.Errorf("--replay with the %v partitioner needs --key: give one, or use --partitioner rebalance", o.Partitioner)
 	}
@@ -141,6 +146,7 @@ func (o *options) checkRanges() error {
 		within("joins", o.Joins, 0, maxFaults),
 		within("member-kills", o.MemberKills, 0, maxFaults),
 		within("member-freezes", o.MemberFreezes, 0, maxFaults),
+		within("readers", o.Readers, 1, selector.MaxKeyGroups),
 		within("daemons", o.Daemons, 1, 64),
 		within("duration", o.Duration, time.Millisecond, day),
 		within("records", o.Records, 0, 1e13),

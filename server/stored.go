@@ -18,9 +18,6 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
-// openDir is replaced by tests.
-var openDir = disk.Open
-
 // storage is a daemon's part in stored exchanges.
 type storage struct {
 	store   *store.Store // nil without Config.DataDir
@@ -36,7 +33,7 @@ func (s *Server) openStore() error {
 	if c.DataDir == "" {
 		return nil
 	}
-	dir, err := openDir(c.DataDir)
+	dir, err := disk.Open(c.DataDir)
 	if err == nil {
 		if c.NoSync {
 			dir = disk.Unsynced(dir)

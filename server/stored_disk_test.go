@@ -29,11 +29,9 @@ type hookedFile struct {
 
 // hookDisks applies to the daemons of a test that is not parallel.
 func hookDisks(t *testing.T, before func(writing bool) error) {
-	openDir = func(path string) (disk.Dir, error) {
-		d, err := disk.Open(path)
-		return hookedDir{d, before}, err
-	}
-	t.Cleanup(func() { openDir = disk.Open })
+	plain := disk.Wrap
+	disk.Wrap = func(d disk.Dir) disk.Dir { return hookedDir{d, before} }
+	t.Cleanup(func() { disk.Wrap = plain })
 }
 
 func (d hookedDir) Create(name string) (disk.File, error) {

@@ -16,6 +16,10 @@ type osDir struct {
 	path     string
 }
 
+// Wrap stands between the store and each directory that it opens. Tests and the load tool replace
+// it, before they start a daemon, to inject faults.
+var Wrap = func(d Dir) Dir { return d }
+
 // Open makes the directory at path if need be, and locks it. The lock is on the directory
 // itself, so it leaves no file behind and ends with the process.
 func Open(path string) (Dir, error) {
@@ -36,7 +40,7 @@ func Open(path string) (Dir, error) {
 		}
 		return nil, os.NewSyscallError("flock", err)
 	}
-	return osDir{f, path}, nil
+	return Wrap(osDir{f, path}), nil
 }
 
 func (d osDir) at(name string) string { return filepath.Join(d.path, name) }

@@ -12,6 +12,8 @@ import (
 	"os"
 	"os/exec"
 	"time"
+
+	"github.com/shuffled-dev/shuffled/loadtest/internal/trap"
 )
 
 // argument is the one argument that makes the binary a child.
@@ -34,18 +36,27 @@ type Config struct {
 	BufferTimeout      time.Duration
 	// Certificate turns TLS on. It holds a certificate and its key, as PEM.
 	Certificate []byte
+	DataDir     string
+	// Traps lets [Process.CheckTrap] stop the daemon at a step of its work there.
+	Traps bool
 }
 
 // Usage is what a process has used since it started.
 type Usage struct {
 	CPU          time.Duration
 	PeakRSSBytes int64
+	// PeakOpenFiles is counted only for a daemon with a DataDir.
+	PeakOpenFiles int
 }
+
+// question is what the parent asks after the Config.
+type question struct{ Orders trap.Orders }
 
 // reply is the child's answer to its Config, and to each later question.
 type reply struct {
 	Addr  string
 	Usage Usage
+	Trap  trap.State
 	Error string
 }
 
@@ -99,8 +110,8 @@ func Start(c Config) (*Process, error) {
 // patience is how long a child has to answer, or to stop.
 const patience = 20 * time.Second
 
-func (p *Process) ask(question any) (r reply, err error) {
-	err = errors.Join(p.stdout.SetReadDeadline(time.Now().Add(patience)), json.NewEncoder(p.stdin).Encode(question))
+func (p *Process) ask(q any) (r reply, err error) {
+	err = errors.Join(p.stdout.SetReadDeadline(time.Now().Add(patience)), json.NewEncoder(p.stdin).Encode(q))
 	if err == nil {
 		err = p.replies.Decode(&r)
 	}
@@ -115,8 +126,14 @@ func (p *Process) ask(question any) (r reply, err error) {
 
 // Usage asks the child what it has used.
 func (p *Process) Usage() (Usage, error) {
-	r, err := p.ask(struct{}{})
+	r, err := p.ask(question{})
 	return r.Usage, err
+}
+
+// CheckTrap calls [trap.Trap.Check] in the child.
+func (p *Process) CheckTrap(next trap.Orders) (trap.State, error) {
+	r, err := p.ask(question{next})
+	return r.Trap, err
 }
 
 // Kill sends SIGKILL and waits for the process to end.

@@ -11,7 +11,9 @@ import (
 	"runtime/debug"
 	"runtime/pprof"
 
+	"github.com/shuffled-dev/shuffled/internal/store/disk"
 	"github.com/shuffled-dev/shuffled/loadtest/internal/delay"
+	"github.com/shuffled-dev/shuffled/loadtest/internal/trap"
 	"github.com/shuffled-dev/shuffled/server"
 )
 
@@ -39,6 +41,10 @@ func serve(questions *json.Decoder, replies *json.Encoder) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, stopProfile()) }()
+	var snare trap.Trap
+	if c.Traps {
+		disk.Wrap = snare.Wrap
+	}
 	start := startDaemon
 	if c.Relay {
 		start = startRelay
@@ -49,15 +55,18 @@ func serve(questions *json.Decoder, replies *json.Encoder) (err error) {
 	if err != nil {
 		return err
 	}
-	defer stop()
-	for asked := true; asked; asked = questions.Decode(&struct{}{}) == nil {
+	if !c.Traps { // or it might wait for a call that is held
+		defer stop()
+	}
+	for q, asked := (question{}), true; asked; asked = questions.Decode(&q) == nil {
 		usage, err := OwnUsage()
 		if err != nil {
 			return err
 		}
-		if err := replies.Encode(reply{Addr: addr, Usage: usage}); err != nil {
+		if err := replies.Encode(reply{Addr: addr, Usage: usage, Trap: snare.Check(q.Orders)}); err != nil {
 			return err
 		}
+		q = question{}
 	}
 	return nil
 }
@@ -65,7 +74,12 @@ func serve(questions *json.Decoder, replies *json.Encoder) (err error) {
 func startDaemon(c Config) (addr string, stop func(), err error) {
 	debug.SetGCPercent(25) // as the shuffled command does
 	config := server.Config{
-		Listen: []string{c.Listen}, MemoryBytes: c.MemoryBytes, Loops: c.Loops, BufferTimeout: c.BufferTimeout,
+		Listen: []string{c.Listen}, MemoryBytes: c.MemoryBytes, Loops: c.Loops, BufferTimeout: c.BufferTimeout, DataDir: c.DataDir,
+	}
+	if c.DataDir != "" {
+		if err := watchOpenFiles(); err != nil {
+			return "", nil, err
+		}
 	}
 	if c.ForProducers != "" {
 		config.Listen = append(config.Listen, c.ForProducers)

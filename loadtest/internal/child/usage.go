@@ -13,5 +13,5 @@ func OwnUsage() (Usage, error) {
 		return Usage{}, os.NewSyscallError("getrusage", err)
 	}
 	peak, err := peakRSSBytes(&r)
-	return Usage{CPU: time.Duration(r.Utime.Nano() + r.Stime.Nano()), PeakRSSBytes: peak}, err
+	return Usage{CPU: time.Duration(r.Utime.Nano() + r.Stime.Nano()), PeakRSSBytes: peak, PeakOpenFiles: int(peakOpenFiles.Load())}, err
 }

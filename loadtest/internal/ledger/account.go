@@ -21,6 +21,7 @@ type Account struct {
 	streak  streak
 	events  events
 	totals  Totals
+	unread  uint64 // after a Restart: the records that have yet to arrive again
 	scratch [8]byte
 	arrived atomic.Uint64
 	_       [64]byte // keeps the next account out of this one's cache lines
@@ -59,6 +60,13 @@ func (a *Account) Replace() {
 		in := &a.inputs[p]
 		in.inherited, in.nextRepeat = in.next, 0
 	}
+}
+
+// Restart is Replace for a stored channel. The new consumer must be given every record that has
+// arrived again, unmarked, or it counts as lost.
+func (a *Account) Restart() {
+	a.Replace()
+	a.unread = a.totals.Records
 }
 
 // examine enters any one record.
@@ -134,9 +142,9 @@ func (a *Account) identify(s *workload.Stream, r *client.Record) (seq, slot uint
 // repeat enters a record that has arrived before. Only a replacement may be given one:
 // marked, once, in order, and if a predecessor got that far.
 func (a *Account) repeat(in *input, seq uint64, marked bool) {
-	if marked && in.nextRepeat <= seq && seq < in.inherited && in.next == in.inherited {
+	if (marked || a.unread > 0) && in.nextRepeat <= seq && seq < in.inherited && in.next == in.inherited {
 		a.totals.Redelivered++
-		in.nextRepeat = seq + 1
+		in.nextRepeat, a.unread = seq+1, a.unread-min(a.unread, 1)
 	} else {
 		a.totals.Duplicated++
 	}

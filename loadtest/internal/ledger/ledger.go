@@ -166,6 +166,7 @@ func (l *Ledger) Settle(sent []uint64) Totals {
 	for _, a := range l.Accounts {
 		a.Post()
 		t.Add(a.totals)
+		t.Lost += a.unread
 		first, end := l.config.Routing.Inputs(a.index)
 		t.Add(Totals{Faults: a.missingEvents(slices.Min(sent[first:end]), slices.Max(sent[first:end]))})
 	}

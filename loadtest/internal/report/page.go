@@ -56,7 +56,11 @@ func (r *Result) throughputPlot() plot {
 		edges, rates = append(edges, b.At.Seconds()), append(rates, float64(b.Records-a.Records)/(b.At-a.At).Seconds())
 	}
 	x := linearAxis(r.ElapsedSec, func(v float64) string { return fmt.Sprintf("%.4g s", v) })
-	p := newPlot("Throughput", "Records a second that reached consumers, over time.", x, linearAxis(headroom*max(1, slices.Max(rates)), Short))
+	caption := "Records a second that reached consumers, over time."
+	if r.Stored != nil {
+		caption = "Records a second that were written, and then read, over time."
+	}
+	p := newPlot("Throughput", caption, x, linearAxis(headroom*max(1, slices.Max(rates)), Short))
 	left := 0.0
 	for i, right := range edges {
 		p.lineTo(left, rates[i])

@@ -11,7 +11,7 @@ import (
 
 // Result is the outcome of a run. Its JSON is the tool's --json output.
 type Result struct {
-	// Mode is "shuffle", "chaos", "idle" or "relay".
+	// Mode is "shuffle", "chaos", "idle", "store" or "relay".
 	Mode string `json:"mode"`
 	Seed uint64 `json:"seed"`
 	// Started is when the tool was started.
@@ -40,6 +40,7 @@ type Result struct {
 	RelayRecordsPerSec float64 `json:"relay_records_per_sec,omitempty"`
 	RelayRatio         float64 `json:"relay_ratio,omitempty"`
 
+	Stored   *Stored   `json:"stored,omitempty"`
 	Injected *Injected `json:"injected,omitempty"`
 	// ConsumerRecords has each consumer index's first arrivals, over all exchanges.
 	ConsumerRecords []uint64 `json:"consumer_records,omitempty"`

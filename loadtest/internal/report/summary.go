@@ -28,7 +28,9 @@ func (r *Result) summary() (lines []Line) {
 		lines = append(lines, Line{name, fmt.Sprintf(format, args...)})
 	}
 	add("records", "%s in %.2f s", count(r.Records), r.ElapsedSec)
-	if r.Mode != "idle" {
+	if r.Stored != nil {
+		r.Stored.summary(add)
+	} else if r.Mode != "idle" {
 		add("throughput", "%s records/s, %s/s", Short(r.RecordsPerSec), humanize.Bytes(uint64(r.BytesPerSec)))
 	}
 	if r.RelayRecordsPerSec > 0 {
@@ -62,7 +64,9 @@ func (r *Result) summary() (lines []Line) {
 	if r.Handovers+r.Orphaned > 0 {
 		add("partitions", "%s handed over, %s orphaned", count(r.Handovers), count(r.Orphaned))
 	}
-	if r.Redelivered > 0 {
+	if r.Redelivered > 0 && r.Stored != nil {
+		add("repeats", "%s, read again by replacements", count(r.Redelivered))
+	} else if r.Redelivered > 0 {
 		add("repeats", "%s, marked as redelivered", count(r.Redelivered))
 	}
 	add("ledger", "%s", r.Verdict())
