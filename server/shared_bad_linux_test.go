@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -81,6 +82,7 @@ type withOutbox struct {
 	peer
 	fd     int
 	outbox []byte
+	unmap  func()
 }
 
 func greetWithOutbox(t *testing.T, s *Server, h frame.Hello) withOutbox {
@@ -88,7 +90,9 @@ func greetWithOutbox(t *testing.T, s *Server, h frame.Hello) withOutbox {
 	var err error
 	p.outbox, err = unix.Mmap(p.fd, 0, outboxBytes, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	ok(t, err)
-	t.Cleanup(func() { _ = unix.Munmap(p.outbox) }) // a test may have done it
+	outbox := p.outbox
+	p.unmap = sync.OnceFunc(func() { ok(t, unix.Munmap(outbox)) }) // a second time, the address could be another test's
+	t.Cleanup(p.unmap)
 	p.peer, _ = greetSharing(t, s, h, p.fd)
 	welcome, err := frame.ParseWelcome(p.hear(frame.TypeWelcome))
 	ok(t, err)
@@ -183,7 +187,7 @@ func TestAnOutboxIsReadSafelyAfterItsProducerTearsItDown(t *testing.T) {
 	p, c := greetWithOutbox(t, s, producerHello("x", 1)), newConsumer(t, client.ConsumerConfig{ReadOnly: true}, s.Addr())
 	n := p.put(oneRecord("hello"))
 	check.Equal(t, unix.Ftruncate(p.fd, 0), error(unix.EPERM))
-	ok(t, unix.Munmap(p.outbox))
+	p.unmap()
 	p.point(0, n)
 	r, err := c.Next(testContext(t))
 	ok(t, err)
