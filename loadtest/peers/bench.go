@@ -68,12 +68,15 @@ func (b *bench) takeTurns(ctx context.Context, w workload, field []contender) ([
 	for run := 1; run <= b.Runs; run++ {
 		for i, c := range field {
 			turn := fmt.Sprintf("%v, run %d of %d, %s", w, run, b.Runs, c.name)
-			result, err := b.measure(ctx, &children[i])
+			result, stolen, err := leastDisturbed(readProcessorTime, func() (harness.Result, error) { return b.measure(ctx, &children[i]) })
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", turn, err)
 			}
 			for _, m := range w.metrics() {
 				turn += fmt.Sprintf(": %s %s", figure(m.of(result)/m.scale), m.unit)
+			}
+			if stolen > maxStolen {
+				turn += fmt.Sprintf(" (the host took %.0f%% of the processors)", 100*stolen)
 			}
 			log.Print(turn)
 			entries[i].Runs = append(entries[i].Runs, result)
