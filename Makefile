@@ -10,7 +10,7 @@ RELEASES := 29b2316
 SEEDS ?= 100000
 FUZZTIME ?= 5m
 
-.PHONY: help build test race lint python compat simulate mutants soak memory chaos storechaos storebench fuzz bench peers image manifests rules release
+.PHONY: help build test race lint python compat simulate mutants soak memory chaos groupchaos storechaos storebench fuzz bench peers image manifests rules release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -24,12 +24,12 @@ test: ## Run the Go tests
 race: ## Run them under the race detector
 	go test -race ./...
 
-lint: ## Run gofmt, go vet and golangci-lint, on both modules
+lint: ## Run gofmt, go vet and golangci-lint, on every module
 	@test -z "$$(gofmt -l .)" || { echo "gofmt would change:"; gofmt -l .; exit 1; }
 	go vet ./...
 	GOOS=darwin go vet ./...
 	$(GOLANGCI_LINT) run ./...
-	cd loadtest/peers && go vet ./... && $(GOLANGCI_LINT) run ./...
+	set -e; for module in loadtest/peers examples/counter; do (cd $$module; go vet ./...; $(GOLANGCI_LINT) run ./...); done
 
 .venv/installed: python/pyproject.toml python/requirements-dev.txt
 	python3 -m venv .venv
@@ -63,6 +63,13 @@ chaos: ## Kill daemons, cut links and then kill consumers too, over 100 million 
 	set -e; for layout in "" --tls --unix --sidecar; do \
 		go run ./loadtest $$layout --chaos --kills 50 --cuts 500 --records 100000000 --kill-consumers --consumer-kills 20; \
 	done
+
+groupchaos: ## Have 200 members join and leave under load; then with members and daemons killed too, and the same for the example
+	set -e; for layout in "" "--tls --flips 0" --unix --sidecar; do \
+		go run ./loadtest $$layout --members 4 --chaos --joins 200 --member-kills 0 --member-freezes 0 --kills 0 --cuts 0 --stalls 0 --half-open 0; \
+		go run ./loadtest $$layout --members 4 --chaos --joins 200 --member-kills 20 --member-freezes 3 --kills 10 --cuts 100 --daemons 2 --member-timeout 1s; \
+	done
+	go test -C examples/counter -count 1 . -faults 100
 
 storechaos: ## Kill daemons 200 times as they write, commit, read and delete stored exchanges; then with more faults
 	go run ./loadtest --store --chaos --kills 200 --cuts 200 --consumers 16 --records 20000000
