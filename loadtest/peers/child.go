@@ -32,7 +32,8 @@ type child struct {
 
 	cmd      *exec.Cmd // nil when there is no process
 	requests io.Writer
-	results  *json.Decoder
+	output   io.Reader
+	results  *json.Decoder // of output
 }
 
 // measure takes one measurement, and fails if any record went astray. If ctx
@@ -70,7 +71,7 @@ func (c *child) start() error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	c.cmd, c.requests, c.results = cmd, requests, json.NewDecoder(results)
+	c.cmd, c.requests, c.output, c.results = cmd, requests, results, json.NewDecoder(results)
 	return nil
 }
 

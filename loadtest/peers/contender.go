@@ -52,6 +52,8 @@ var contenders = []contender{
 	{name: "tool-sidecar", extra: true, program: &loadTool, flags: []string{"--sidecar"}},
 	{name: "tool-100", extra: true, program: &loadTool, flags: []string{"--consumers=100"}},
 	{name: "tool-1000", extra: true, program: &loadTool, flags: []string{"--consumers=1000"}},
+	{name: "tool-members-64", extra: true, program: &loadTool, flags: []string{"--members=4", "--consumers=64"}},
+	{name: "tool-members-1024", extra: true, program: &loadTool, flags: []string{"--members=4", "--consumers=1024"}},
 	{name: "tool-0ms", extra: true, program: &loadTool, flags: []string{"--delay=0s"}},
 	{name: "tool-2ms", extra: true, program: &loadTool, flags: []string{"--delay=2ms"}},
 	{name: baseline, extra: true, program: &baselineTool},
@@ -64,10 +66,14 @@ type program struct {
 	command func(b *bench, w workload) []string
 }
 
+func mavenBuild(dir string) func(*bench) []string {
+	return func(*bench) []string {
+		return []string{"mvn", "--batch-mode", "--quiet", "--file", dir + "/pom.xml", "compile"}
+	}
+}
+
 var flinkHarness = program{
-	build: func(*bench) []string {
-		return []string{"mvn", "--batch-mode", "--quiet", "--file", "flink/pom.xml", "compile"}
-	},
+	build: mavenBuild("flink"),
 	command: func(b *bench, w workload) []string {
 		return []string{
 			"java", "@flink/jvm.options", "-Djava.io.tmpdir=" + b.dir,
@@ -88,13 +94,14 @@ var natsHarness = program{
 	command: harnessCommand("nats", "nats-server"),
 }
 
-// The daemon is built in its own module, with the dependencies that it ships with.
-var shuffledHarness = program{
-	build: func(b *bench) []string {
-		const script = `go build -o "$0/harness" ./shuffled && CGO_ENABLED=0 go build -C ../.. -o "$0" ./cmd/shuffled`
-		return []string{"sh", "-c", script, b.dir}
-	},
-	command: harnessCommand("harness", "shuffled"),
+var shuffledHarness = program{build: shuffledBuild("./shuffled"), command: harnessCommand("harness", "shuffled")}
+
+// shuffledBuild builds a harness, and the daemon in its own module, with the dependencies that it ships with.
+func shuffledBuild(harness string) func(*bench) []string {
+	return func(b *bench) []string {
+		const script = `go build -o "$0/harness" "$1" && CGO_ENABLED=0 go build -C ../.. -o "$0" ./cmd/shuffled`
+		return []string{"sh", "-c", script, b.dir, harness}
+	}
 }
 
 var loadTool = program{
@@ -140,21 +147,25 @@ func (b *bench) loadFlags(w workload) []string {
 
 // build downloads and compiles the programs of the chosen contenders.
 func (b *bench) build(ctx context.Context) error {
-	if _, err := os.Stat("flink/pom.xml"); err != nil {
-		return fmt.Errorf("run this as `go run -C loadtest/peers .` from the repository root: %w", err)
-	}
 	built := map[*program]bool{}
 	for _, c := range contenders {
 		if built[c.program] || !slices.Contains(b.Contenders, c.name) {
 			continue
 		}
 		built[c.program] = true
-		log.Print("building ", c.name)
-		cmd := groupCommand(ctx, c.program.build(b))
-		cmd.Stdout = os.Stderr
-		if err := cmd.Run(); err != nil {
-			return fmt.Errorf("building %s (leave it out with --contenders): %w", c.name, err)
+		if err := b.buildProgram(ctx, c.name, c.program); err != nil {
+			return fmt.Errorf("%w (leave it out with --contenders)", err)
 		}
+	}
+	return nil
+}
+
+func (b *bench) buildProgram(ctx context.Context, name string, p *program) error {
+	log.Print("building ", name)
+	cmd := groupCommand(ctx, p.build(b))
+	cmd.Stdout = os.Stderr
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("building %s: %w", name, err)
 	}
 	return nil
 }

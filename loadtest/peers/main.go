@@ -40,6 +40,8 @@ type options struct {
 	Latency        bool          `default:"true" negatable:"" help:"Run the paced latency round."`
 	Rate           int           `default:"10000" help:"Records/s in the latency round."`
 	LatencySize    int           `default:"100" help:"Record size in the latency round."`
+	Handover       bool          `help:"Instead, compare with Kafka how long a partition pauses when it moves, under the latency round's load."`
+	Joins          int           `default:"3" help:"Joins in each run of --handover, each followed by a clean leave."`
 	PrivateNetwork bool          `default:"${linux}" negatable:"" help:"Run each contender in a network namespace with Reno as its congestion control (default on Linux)."`
 	JSON           bool          `help:"Print JSON with every run, and move the tables to standard error."`
 	Plot           string        `placeholder:"FILE.svg" type:"path" help:"Also write a bar chart."`
@@ -55,6 +57,10 @@ func (o *options) Validate() error {
 	switch {
 	case o.Runs < 1:
 		return fmt.Errorf("--runs is %d: use 1 or more", o.Runs)
+	case o.Joins < 1:
+		return fmt.Errorf("--joins is %d: use 1 or more", o.Joins)
+	case o.Handover && (o.JSON || o.Plot != ""):
+		return errors.New("--handover prints only a table: leave out --json and --plot")
 	case o.Rate < 1 || o.Rate > maxRate:
 		return fmt.Errorf("--rate is %d: use 1 to %d", o.Rate, maxRate)
 	case o.Duration < minDuration:
@@ -120,6 +126,9 @@ func main() {
 func run(opts *options) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
+	if _, err := os.Stat("flink/pom.xml"); err != nil {
+		return fmt.Errorf("run this as `go run -C loadtest/peers .` from the repository root: %w", err)
+	}
 	if err := opts.checkNetwork(ctx); err != nil {
 		return err
 	}
@@ -129,6 +138,11 @@ func run(opts *options) error {
 	}
 	defer os.RemoveAll(dir)
 	b := &bench{options: opts, dir: dir}
+	if opts.Handover {
+		table, err := b.compareHandovers(ctx)
+		fmt.Print(table)
+		return err
+	}
 	if err := b.build(ctx); err != nil {
 		return err
 	}

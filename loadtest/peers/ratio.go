@@ -24,6 +24,8 @@ var pairings = []pairing{
 	{label: "The sidecar layout, batch calls, against TCP", of: "shuffled-sidecar", to: "shuffled-batch"},
 	{label: "100 consumers, as a share of 4", of: "tool-100", to: "tool"},
 	{label: "1,000 consumers, as a share of 4", of: "tool-1000", to: "tool"},
+	{label: "4 members over 64 partitions, as a share of 4 consumers", of: "tool-members-64", to: "tool"},
+	{label: "4 members over 1,024 partitions, as a share of 4 consumers", of: "tool-members-1024", to: "tool"},
 	{label: "A round trip of 2 ms, as a share of none", of: "tool-2ms", to: "tool-0ms"},
 	{label: "Rate, against the baseline", of: "tool", to: baseline},
 	{label: "Shared memory, against the baseline", of: "tool-unix", to: baseline},

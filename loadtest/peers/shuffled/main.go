@@ -8,7 +8,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"os"
-	"regexp"
 
 	"github.com/alecthomas/kong"
 
@@ -31,11 +30,7 @@ func main() {
 }
 
 func run(opts options) (harness.Result, error) {
-	server := harness.Server{
-		Args:      []string{"serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--log-format", "json"},
-		Listening: regexp.MustCompile(`"listen":\["([^"]+)"`),
-		Routine:   `"level":"info"`,
-	}
+	server := harness.Shuffled()
 	socket := fmt.Sprint("unix:@shuffled-peers-", os.Getpid())
 	if opts.Layout != "tcp" {
 		server.Args = append(server.Args, "--listen", socket)

@@ -26,6 +26,15 @@ type Server struct {
 	Routine string
 }
 
+// Shuffled returns the daemon at its defaults.
+func Shuffled() Server {
+	return Server{
+		Args:      []string{"serve", "--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--log-format", "json"},
+		Listening: regexp.MustCompile(`"listen":\["([^"]+)"`),
+		Routine:   `"level":"info"`,
+	}
+}
+
 // Measure starts the server, calls run with its address, and adds to the result what
 // both processes used in their whole lives.
 func (s Server) Measure(o Options, run func(ctx context.Context, addr string) (Result, error)) (Result, error) {
