@@ -31,15 +31,21 @@ type Reader struct {
 
 	// These are guarded by the store's lock.
 	listing bool
-	waiting *wire.Read
+	waiting *request
 
 	listed   bool // the Listed frame has been sent
 	told     int  // of the run's commits
 	declared frame.Declaration
 
-	request  wire.Read // what is left of the one being answered
+	request  request   // what is left of the one being answered
 	transfer *transfer // of request.Wanted[0], once begun
 	verifier format.Verifier
+}
+
+// request is a Read, or a Check.
+type request struct {
+	wire.Read
+	checkOnly bool
 }
 
 // NewReader answers a consumer's Hello. It does not block. connBytes is the memory that the
@@ -65,7 +71,7 @@ func (r *Reader) Receive(t frame.Type, payload []byte) error {
 		return frame.Errorf(frame.CodeFinished, "the reader has left")
 	case wire.TypeList:
 		r.listing = true
-	case wire.TypeRead:
+	case wire.TypeRead, wire.TypeCheck:
 		q, err := wire.ParseRead(payload)
 		if err != nil {
 			return err
@@ -73,7 +79,7 @@ func (r *Reader) Receive(t frame.Type, payload []byte) error {
 		if err := r.check(q); err != nil {
 			return err
 		}
-		r.waiting = &q
+		r.waiting = &request{q, t == wire.TypeCheck}
 	default:
 		return unexpected(t, "consumer")
 	}
@@ -176,12 +182,14 @@ func (r *Reader) begin(w wire.Wanted) error {
 func (r *Reader) sendSpan() error {
 	t := r.transfer
 	span, err := t.next()
-	if err == nil && r.careful {
+	if err == nil && (r.careful || r.request.checkOnly) {
 		err = r.verifier.Span(t.file, t.attempt.layout, span)
 	}
 	switch {
 	case err != nil:
 		return r.giveUp(t.attempt, err)
+	case span.Blocks > 0 && r.request.checkOnly:
+		return nil
 	case span.Blocks > 0:
 		r.store.bytesOut.Add(uint64(span.Bytes))
 		return r.conn.SendFile(t.file, span.Offset, span.Bytes)

@@ -19,6 +19,7 @@ const (
 	TypeRead                           // reader: [Read]
 	TypeOutcome                        // daemon to reader: [Outcome]
 	TypeSizes                          // daemon to writer: [Sizes]
+	TypeCheck                          // a Read that is answered with Outcomes alone
 )
 
 // Limits of FeatureStore.
