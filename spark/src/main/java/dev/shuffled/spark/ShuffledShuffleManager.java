@@ -1,0 +1,80 @@
+package dev.shuffled.spark;
+
+import dev.shuffled.spark.wire.Client;
+import org.apache.spark.ShuffleDependency;
+import org.apache.spark.SparkConf;
+import org.apache.spark.TaskContext;
+import org.apache.spark.shuffle.BlockingShuffleManager;
+import org.apache.spark.shuffle.ShuffleBlockResolver;
+import org.apache.spark.shuffle.ShuffleHandle;
+import org.apache.spark.shuffle.ShuffleReadMetricsReporter;
+import org.apache.spark.shuffle.ShuffleReader;
+import org.apache.spark.shuffle.ShuffleWriteMetricsReporter;
+import org.apache.spark.shuffle.ShuffleWriter;
+import org.apache.spark.shuffle.sort.SortShuffleManager;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** The value of spark.shuffle.manager. It keeps shuffles on shuffled, and leaves to Spark's own manager those that do not fit. */
+public final class ShuffledShuffleManager implements BlockingShuffleManager {
+  private static final Logger LOG = LoggerFactory.getLogger(ShuffledShuffleManager.class);
+
+  private final SparkConf conf;
+  private final Settings settings;
+  private final SortShuffleManager fallback;
+
+  public ShuffledShuffleManager(SparkConf conf) {
+    this.conf = conf;
+    settings = Settings.of(conf);
+    fallback = new SortShuffleManager(conf);
+  }
+
+  @Override
+  public <K, V, C> ShuffleHandle registerShuffle(int shuffleId, ShuffleDependency<K, V, C> dependency) {
+    int partitions = dependency.partitioner().numPartitions();
+    if (partitions > Client.MAX_CHANNELS) {
+      LOG.warn("Shuffle {} has {} partitions, and shuffled's limit is {}. It falls back to Spark's own shuffle, so its maps run again if "
+          + "their executor is lost. Use fewer partitions to keep it on shuffled.", shuffleId, partitions, Client.MAX_CHANNELS);
+      return fallback.registerShuffle(shuffleId, dependency);
+    }
+    return new StoredShuffle<>(shuffleId, dependency, Driver.exchange(conf, shuffleId));
+  }
+
+  @Override
+  @SuppressWarnings("unchecked")
+  public <K, V> ShuffleWriter<K, V> getWriter(ShuffleHandle handle, long mapId, TaskContext task, ShuffleWriteMetricsReporter metrics) {
+    if (handle instanceof StoredShuffle) {
+      return new MapWriter<>(settings, (StoredShuffle<K, V, ?>) handle, task, metrics);
+    }
+    return fallback.getWriter(handle, mapId, task, metrics);
+  }
+
+  @Override
+  @SuppressWarnings("unchecked")
+  public <K, C> ShuffleReader<K, C> getReader(
+      ShuffleHandle handle, int startMap, int endMap, int startPartition, int endPartition, TaskContext task,
+      ShuffleReadMetricsReporter metrics) {
+    if (handle instanceof StoredShuffle) {
+      StoredShuffle<K, Object, C> shuffle = (StoredShuffle<K, Object, C>) handle;
+      SegmentReader.Range range = new SegmentReader.Range(startMap, endMap, startPartition, endPartition);
+      return new ReduceReader<>(shuffle, new SegmentReader(settings, shuffle, range, task, metrics), task, metrics);
+    }
+    return fallback.getReader(handle, startMap, endMap, startPartition, endPartition, task, metrics);
+  }
+
+  /** Every executor is told this, so what is on shuffled is deleted by the {@link Driver} alone. */
+  @Override
+  public boolean unregisterShuffle(int shuffleId) {
+    return fallback.unregisterShuffle(shuffleId);
+  }
+
+  @Override
+  public ShuffleBlockResolver shuffleBlockResolver() {
+    return fallback.shuffleBlockResolver();
+  }
+
+  @Override
+  public void stop() {
+    fallback.stop();
+  }
+}
