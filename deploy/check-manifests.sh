@@ -82,6 +82,7 @@ admit_pods .
 cp -R kubernetes-stored "$work/stored"
 cp "$work/manifests/token" "$work/stored/token"
 "${kube[@]}" apply --warnings-as-errors -k "$work/stored" || fail "the daemons for stored exchanges were not accepted as restricted"
+"${kube[@]}" apply --warnings-as-errors --validate=strict --dry-run=server -k kubernetes-spark || fail "Spark's driver was not accepted as restricted"
 
 refusal=$(admit_pods '.spec.securityContext.runAsUser = 0' 2>&1) || true
 [[ $refusal == *'violates PodSecurity "restricted'* ]] || fail "the namespace does not refuse a Pod that runs as root: $refusal"

@@ -74,6 +74,20 @@
         <artifactId>maven-jar-plugin</artifactId>
         <version>3.4.2</version>
       </plugin>
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <version>3.8.1</version>
+        <executions>
+          <!-- For suites/compare.py. It runs only when named. -->
+          <execution>
+            <id>tpch-queries</id>
+            <configuration>
+              <artifact>org.apache.spark:spark-sql_2.13:${spark.version}:jar:tests</artifact>
+              <stripVersion>true</stripVersion>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
       <!-- "verify" adds the tests that need bin/shuffled, and the linter. -->
       <plugin>
         <artifactId>maven-failsafe-plugin</artifactId>
