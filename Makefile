@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 BUILD := CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)"
 PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-PYTHON_SOURCES := . ../examples/python-workers ../internal/testkit/compat/testdata
+PYTHON_SOURCES := . ../spark ../examples/python-workers ../internal/testkit/compat/testdata
 VENV := $(CURDIR)/.venv/bin
 APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 # The commits or tags whose users must be able to upgrade, oldest first.
@@ -13,7 +13,7 @@ FUZZTIME ?= 5m
 .PHONY: help build test race lint python compat simulate mutants soak memory chaos groupchaos storechaos storebench fuzz bench peers image manifests rules release
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/shuffled
 	$(BUILD) -o bin/shuffled ./cmd/shuffled
@@ -104,7 +104,7 @@ rules: ## Test the Prometheus rules (needs promtool)
 	promtool check rules deploy/prometheus/rules.yaml
 	promtool test rules deploy/prometheus/rules_test.yaml
 
-release: .venv/installed ## Build archives, Python wheels and checksums in dist/
+release: .venv/installed spark-jar ## Build archives, Python wheels, the Spark jar and checksums in dist/
 	rm -rf dist
 	@set -e; for platform in $(PLATFORMS); do \
 		name=shuffled_$(VERSION)_$$platform; echo dist/$$name.tar.gz; \
@@ -114,4 +114,7 @@ release: .venv/installed ## Build archives, Python wheels and checksums in dist/
 		rm -r dist/$$name; \
 		(cd python && SHUFFLED_WHEEL_PLATFORM=$$platform SHUFFLED_WHEEL_VERSION=$(VERSION) $(VENV)/hatchling build -t wheel -d ../dist); \
 	done
-	cd dist && shasum -a 256 *.tar.gz *.whl > SHA256SUMS
+	cp spark/target/shuffled-spark.jar dist
+	cd dist && shasum -a 256 *.tar.gz *.whl *.jar > SHA256SUMS
+
+include spark/spark.mk
