@@ -180,16 +180,21 @@ func (s *source) copyTo(ctx context.Context, p *client.Producer) error {
 		return inputError{s.err}
 	}
 	defer s.reader.Close()
+	var b batch
+	flush := func() error { return b.send(ctx, p) }
+	s.reader.BeforeRead(flush) // so a record never waits for the next
 	for {
 		key, value, err := s.reader.Next()
 		if err != nil {
-			if errors.Is(err, io.EOF) {
-				return nil
+			if sendErr := flush(); sendErr != nil || errors.Is(err, io.EOF) {
+				return sendErr
 			}
 			return inputError{err}
 		}
-		if err := p.Send(ctx, key, value); err != nil {
-			return err
+		if b.add(key, value); b.full() {
+			if err := flush(); err != nil {
+				return err
+			}
 		}
 	}
 }

@@ -22,6 +22,8 @@ type lines struct {
 	err     error // that ended text
 	lineEnd byte  // LF, unless the file has only CRs
 
+	beforeRead func() error // or nil
+
 	buffer []byte
 	start  int // of the current record in buffer
 	at     int // where the next line starts
@@ -30,7 +32,7 @@ type lines struct {
 }
 
 func (l *lines) reset(text io.Reader) {
-	*l = lines{raw: l.raw, text: text, lineEnd: '\n', buffer: l.buffer[:0]}
+	*l = lines{raw: l.raw, beforeRead: l.beforeRead, text: text, lineEnd: '\n', buffer: l.buffer[:0]}
 }
 
 // next starts a record, and returns its line without the line end, or io.EOF. The view is
@@ -116,6 +118,11 @@ func hasUnquotedLF(line []byte, quoted bool) bool {
 // It moves l.at past the line, and returns where the line ends.
 func (l *lines) await(limit int) (end int, err error) {
 	for l.err == nil && len(l.buffer)-l.start-maxLineEndBytes <= limit {
+		if l.beforeRead != nil {
+			if err := l.beforeRead(); err != nil {
+				return 0, err
+			}
+		}
 		l.makeRoom(limit)
 		had := len(l.buffer)
 		var n int

@@ -68,6 +68,11 @@ func (r *Reader) Header() string {
 // next call. The key is encoded for its type, and nil when Config.Key is empty.
 // After an error Next keeps returning that error.
 func (r *Reader) Next() (key, value []byte, err error) {
+	if r.err == nil && r.table != nil {
+		if key, value = r.plainRow(); value != nil {
+			return key, value, nil
+		}
+	}
 	for r.err == nil {
 		if key, value, err = r.record(); err == nil {
 			return key, value, nil
@@ -80,6 +85,10 @@ func (r *Reader) Next() (key, value []byte, err error) {
 	}
 	return nil, nil, r.err
 }
+
+// BeforeRead has Next call f whenever it is about to read from a file, which may block. Values,
+// but not keys, then stay valid until f has returned. An error from f ends the input.
+func (r *Reader) BeforeRead(f func() error) { r.lines.beforeRead = f }
 
 // Progress returns the bytes read from the files so far, and their total size,
 // which is -1 when one of them is a pipe. Any goroutine may call it.
