@@ -33,6 +33,7 @@ func startEmbedded(config client.ProducerConfig, dir string, jobs int) (_ *embed
 	if _, _, err := stream.SplitAddr(config.Addr); err != nil {
 		return nil, fmt.Errorf("%w, by setting TMPDIR", err)
 	}
+	config.NoSharedMemory = config.NoSharedMemory || config.Store // each reader would set it up for nothing
 	e := &embedded{config: config, dir: dir}
 	if e.producer, err = client.NewProducer(config); err != nil { // checks the numbers that size the daemon
 		return nil, usageError(err)

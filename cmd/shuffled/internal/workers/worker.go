@@ -1,6 +1,8 @@
 package workers
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,7 +23,7 @@ const (
 	// lastWordPatience is how long a failure waits for what would explain it: an exit
 	// status after a broken pipe, or output after a kill.
 	lastWordPatience = 500 * time.Millisecond
-	// copyBytes is the most that goes to an Output in one write.
+	// copyBytes goes to an Output in each write. Large, aligned writes let the system cache a file in large pages.
 	copyBytes = 256 << 10
 )
 
@@ -158,8 +160,9 @@ func (w *worker) takeStdout(from io.Reader) error {
 		return relayLines(w.stdout, from, w.signalled.Load)
 	}
 	// The worker could be given the file itself, but might then overlook a full disk.
-	_, err := io.CopyBuffer(w.output, struct{ io.Reader }{from}, make([]byte, copyBytes))
-	return err
+	to := bufio.NewWriterSize(w.output, copyBytes)
+	_, err := to.ReadFrom(from)
+	return cmp.Or(err, to.Flush())
 }
 
 func (w *worker) outputError(err error) error {
