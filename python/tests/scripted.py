@@ -6,8 +6,8 @@ from shuffled import Error
 from shuffled._errors import LinkError
 from shuffled._options import new_settings
 from shuffled._protocol.connection import Connection
-from shuffled._protocol.consumer_session import ConsumerSession
 from shuffled._protocol.declaration import Declaration
+from shuffled._protocol.fixed_session import FixedSession
 from shuffled._protocol.frames import Splitter, Type, frame, pack_bytes
 from shuffled._protocol.messages import Close, Feature, History
 from shuffled._protocol.position import Kind, Position
@@ -59,7 +59,7 @@ class Line:
         self.hello = self._connection.hello
 
     def welcome(self, *frames, next_=0, replaced=False, history=NO_HISTORY, old=False):
-        features = Feature.EVENTS | (0 if old else Feature.RUNS)
+        features = Feature.EVENTS | (0 if old else Feature.RUNS | Feature.CHECKPOINTS)
         payload = struct.pack("<IQQB", features, ord(self.link.name[0]), next_, replaced)
         return self.say(frame(Type.WELCOME, payload + (b"" if old else history.pack())), *frames)
 
@@ -111,8 +111,8 @@ class Sending(Client):
 class Reading(Client):
     """A consumer of the daemons that have the letters of addrs for addresses."""
 
-    def __init__(self, addrs="a", **settings):
-        self.session = ConsumerSession(self._settings(**settings), manual=False, now=0)
+    def __init__(self, addrs="a", manual=False, **settings):
+        self.session = FixedSession(self._settings(**settings), manual=manual, now=0)
         self.session.sources.relist([[addr] for addr in addrs], 0)
         self._reader = Reader(self.session)
 

@@ -183,7 +183,7 @@ def test_events_about_producers_are_bounded_while_the_application_blocks():
     line = attach(c, producers=0)
     for i in range(count):
         line.say(named(i), named(i, gone=True))
-    assert not c.session.table.cursors
+    assert not c.session.intake.cursors()
     assert c.read() == [
         *(Event("producer_lost", producer=i, label="p") for i in range(MAX_QUEUED)),
         Event("producer_lost", producer=-1, label=f"{count - MAX_QUEUED} more producers"),

@@ -15,6 +15,7 @@ from ._consumer import Consumer
 from ._daemon import Daemon
 from ._errors import (
     AlreadyFinishedError,
+    BadCheckpointError,
     CancelledError,
     CapacityError,
     ClosedError,
@@ -28,6 +29,7 @@ from ._errors import (
     FencedError,
     InvalidError,
     ProducerLostError,
+    StateNotTakenError,
     TooLargeError,
     UnauthorizedError,
     UnavailableError,
@@ -44,6 +46,7 @@ __all__ = [
     "AlreadyFinishedError",
     "AsyncConsumer",
     "AsyncProducer",
+    "BadCheckpointError",
     "CancelledError",
     "CapacityError",
     "ClosedError",
@@ -62,6 +65,7 @@ __all__ = [
     "Producer",
     "ProducerLostError",
     "Record",
+    "StateNotTakenError",
     "TooLargeError",
     "UnauthorizedError",
     "UnavailableError",

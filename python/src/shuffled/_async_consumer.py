@@ -38,8 +38,11 @@ class AsyncConsumer(BaseConsumer):
     ) -> None:
         if error is None and self._unfinished is None:
             self._confirm_at_exit()
-        self._abort_for(error)
-        await self.close()
+        self._prepare_exit(error)
+        try:
+            await self.close()
+        finally:
+            self._leave()  # nobody will finish a handover that was cancelled
         self._check_abort_at_exit()
 
     def __aiter__(self) -> "AsyncConsumer":
@@ -84,9 +87,17 @@ class AsyncConsumer(BaseConsumer):
         return self._schema()
 
     async def close(self) -> None:
-        """Leave the exchange without confirming the last record or batch handed out."""
-        self._leave()
-        await self._monitor.join_async()
+        """Leave the exchange without confirming the last record or batch handed out.
+
+        A member first hands over, as in Consumer.close. If that is cancelled, call it again.
+        """
+        await self._close(None)
+
+    async def leave(self, *, timeout: float | None = None) -> None:
+        """Close a member, and raise if that was not clean, as Consumer.leave does."""
+        member = self._member("leave")
+        await self._close(timeout)
+        member.check_left()
 
     async def abort(self, reason: str = "aborted") -> None:
         """Close, and fail the run at once for all its clients, as Consumer.abort does."""
@@ -94,9 +105,30 @@ class AsyncConsumer(BaseConsumer):
         await self.close()
         self._check_abort()
 
+    async def _close(self, timeout: float | None) -> None:
+        has_steps = self._begin_handover(asyncio.current_task(), timeout)
+        if has_steps is None:
+            return
+        if has_steps:
+            await self._take_leave()
+        self._leave()
+        await self._monitor.join_async()
+
+    async def _take_leave(self) -> None:
+        while not self._reading.acquire(blocking=False):
+            await self._monitor.wait_async(self._is_free, deadline_after(None))
+            if self._session.over:
+                return
+        with self._reading_as(asyncio.current_task()):
+            while (item := self._unfinished or self._leave_step()) is not Pause.OVER:
+                if callable(item):
+                    await self._call(item)
+                else:
+                    await self._monitor.wait_async(self._can_step, deadline_after(None))
+
     async def _read(self, timeout: float | None, *, one_by_one: bool) -> list[Record]:
         deadline = deadline_after(timeout)
-        with self._sole_reader():
+        with self._sole_reader(asyncio.current_task()):
             while True:
                 item = self._unfinished or self._step(one_by_one=one_by_one)
                 if isinstance(item, list):

@@ -1,10 +1,11 @@
 """The consumer whose reads block."""
 
+import threading
 from collections.abc import Iterator
 from types import TracebackType
 
 from . import _handlers
-from ._base_consumer import BaseConsumer
+from ._base_consumer import BaseConsumer, Handler
 from ._protocol.reader import Pause
 from ._protocol.records import Record
 from ._tables import ArrowBatch
@@ -12,12 +13,13 @@ from ._transport.monitor import deadline_after
 
 
 class Consumer(BaseConsumer):
-    """Reads one channel of an exchange. Iterating yields records until the end of input.
+    """Reads an index of an exchange, or partitions. Iterating yields records until input ends.
 
     It connects in the background, so a daemon's refusal comes from the first read. Asking
     for more confirms what was handed out before. So does leaving a with block, unless the
-    block raised. It belongs to one thread at a time, except for close, abort and waiting_for.
-    A read that begins during another raises ClosedError, and closes the consumer.
+    block raised. It belongs to one thread at a time, except for stop, abort, waiting_for and a
+    fixed consumer's close. A read that begins during another raises ClosedError, and closes the
+    consumer.
 
     Args:
         exchange: The exchange's name.
@@ -27,6 +29,15 @@ class Consumer(BaseConsumer):
         run: The run id: up to 64 bytes that are new for each launch of a job, and the same
             for all its clients. It keeps the job apart from others of the exchange's name.
         fresh: Raise ConflictError rather than take over from an earlier consumer.
+        checkpoint: A token from the checkpoint method. What it covers is not handed out again.
+        group: Be a member of the exchange's group, in place of reading one index. The indexes are
+            then partitions, which move between members with their state: see Event.
+        coordinator: The daemon that shares the partitions out, which all members must agree on.
+            It may be left out if addr is one daemon.
+        member_timeout: The seconds that a member may be away, or frozen, before it loses its
+            partitions. The default is 3.
+        max_state_bytes: The limit on the state that a member gives or takes with one partition.
+            The default is 16 MiB.
         abort_on_error: Abort when an Exception leaves the with block or a handler. By default
             the run goes on, and waits for a replacement.
         addr: The daemon or daemons that the producers use, each host:port or unix:PATH. A
@@ -61,7 +72,7 @@ class Consumer(BaseConsumer):
     ) -> None:
         if error is None:
             self._confirm_at_exit()
-        self._abort_for(error)
+        self._prepare_exit(error)
         self.close()
         self._check_abort_at_exit()
 
@@ -106,9 +117,22 @@ class Consumer(BaseConsumer):
         """Leave the exchange without confirming the last record or batch handed out.
 
         Earlier confirmations get out first. A read in another thread raises ClosedError.
+
+        A member first hands its partitions over, and calls on_event for that. State that it gives
+        confirms what was handed out, so it must include the last record. A with block that raises
+        in the middle of a record or batch therefore hands nothing over.
         """
-        if self._leave():
-            self._monitor.join()
+        self._close(None)
+
+    def leave(self, *, timeout: float | None = None) -> None:
+        """Close a member, and raise its failure, or StateNotTakenError if nobody took some state.
+
+        It waits for others to take its partitions until timeout seconds have passed, or nothing
+        has moved for the grace period.
+        """
+        member = self._member("leave")
+        self._close(timeout)
+        member.check_left()
 
     def abort(self, reason: str = "aborted") -> None:
         """Close, and fail the run at once for all its clients, with ConsumerLostError and reason.
@@ -121,16 +145,42 @@ class Consumer(BaseConsumer):
         self.close()
         self._check_abort()
 
+    def _close(self, timeout: float | None) -> None:
+        has_steps = self._begin_handover(threading.get_ident(), timeout)
+        if has_steps is None:
+            return
+        try:
+            if has_steps:
+                self._take_leave()
+        finally:
+            if self._leave():
+                self._monitor.join()
+
+    def _take_leave(self) -> None:
+        while not self._reading.acquire(blocking=False):
+            self._monitor.wait(self._is_free, deadline_after(None))
+            if self._session.over:
+                return
+        with self._reading_as(threading.get_ident()):
+            while (item := self._leave_step()) is not Pause.OVER:
+                if callable(item):
+                    self._call(item)
+                else:
+                    self._monitor.wait(self._can_step, deadline_after(None))
+
+    def _call(self, handler: Handler) -> None:
+        with self._closing_on_error():
+            _handlers.check_result(handler())
+
     def _read(self, timeout: float | None, *, one_by_one: bool) -> list[Record]:
         deadline = deadline_after(timeout)
-        with self._sole_reader():
+        with self._sole_reader(threading.get_ident()):
             while not isinstance(item := self._step(one_by_one=one_by_one), list):
                 if item is Pause.OVER:
                     self._monitor.join()
                     return []
                 if callable(item):
-                    with self._closing_on_error():
-                        _handlers.check_result(item())
+                    self._call(item)
                 elif not self._monitor.wait(self._can_step, deadline):
                     raise self._timed_out()
             return item

@@ -12,11 +12,11 @@ class InvalidError(Error, ValueError):
 
 
 class TooLargeError(Error, ValueError):
-    """A record is over the exchange's limit. The producer can go on."""
+    """A record or a partition's state is over its limit. Whoever tried to give it can go on."""
 
 
 class ConflictError(Error):
-    """Declarations differ, two producers claim one index, or a fresh consumer would inherit."""
+    """Clients disagree, as on a declaration or a coordinator, or a fresh consumer would inherit."""
 
 
 class CapacityError(Error):
@@ -75,6 +75,14 @@ class ClosedError(Error):
 
 class ConfirmNeededError(Error):
     """Producers cannot go on until the application confirms. The consumer is unharmed."""
+
+
+class BadCheckpointError(Error):
+    """A token is damaged, is from another partition or run, or is older than what was confirmed."""
+
+
+class StateNotTakenError(Error):
+    """A member has left, and nobody is known to have some of its state."""
 
 
 class DaemonError(Error):

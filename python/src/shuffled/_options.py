@@ -17,6 +17,7 @@ Compression = Literal["none", "zstd"]
 
 DEFAULT_ADDR = "127.0.0.1:7337"
 DEFAULT_BUFFER_BYTES = 2 << 20
+MIN_TIMEOUT_SECONDS = 0.05
 MAX_TIMEOUT_SECONDS = 3600
 MAX_GRACE_SECONDS = 24 * 3600
 
@@ -48,7 +49,7 @@ def new_settings(
     grace = _checks.seconds("grace", grace, 0.05, MAX_GRACE_SECONDS)
     if timeout is None:
         timeout = min(max(grace / 3, 2), 10)
-    timeout = _checks.seconds("timeout", timeout, 0.05, MAX_TIMEOUT_SECONDS)
+    timeout = _checks.seconds("timeout", timeout, MIN_TIMEOUT_SECONDS, MAX_TIMEOUT_SECONDS)
     codec = None
     if _checks.choice("compression", compression, ("none", "zstd")):
         with _checks.extra("zstd", "compression='zstd'"):

@@ -1,5 +1,5 @@
 // Command peer is the Go end of the Python client's interoperation tests. It sends or
-// prints the stream that ledger.py describes.
+// prints the stream that ledger.py describes, or is the counter of counting.py.
 package main
 
 import (
@@ -34,6 +34,8 @@ func main() {
 	run := consume
 	if *records > 0 {
 		run = produce
+	} else if *count {
+		run = runCounter
 	}
 	if err := run(context.Background()); err != nil {
 		log.Fatal(err)

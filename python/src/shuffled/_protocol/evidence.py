@@ -9,23 +9,22 @@ from typing import TypeVar
 
 from .._errors import Code
 from .messages import Close, Hello, History
+from .position import Position
 from .source import Source, Sources
-from .table import Table
 
 T = TypeVar("T")
 
 _MAX_ITEMS = 1024  # in each list
 
 
-def with_evidence(hello: Hello, table: Table, sources: Sources, link: Source) -> Hello:
+def with_evidence(hello: Hello, met: Iterable[Position], sources: Sources, link: Source) -> Hello:
     """Return hello with what link's daemon needs to tell which run the consumer belongs to."""
     if hello.run:
         return hello
-    cursors = table.holders if table.declaration else table.cursors
     histories = [source.history for source in sources]
     others = (s for s in sources if s is not link and sources.is_wanted(s))
     return hello._replace(
-        met=_some((c.seen.slot, c.incarnation) for c in cursors.values()),
+        met=_some((position.slot, position.incarnation) for position in met),
         unanswered=not all(sources.names) or any(not s.waiting for s in others),
         history=History(
             max((h.ended for h in histories), default=0),
@@ -35,17 +34,13 @@ def with_evidence(hello: Hello, table: Table, sources: Sources, link: Source) ->
     )
 
 
-def verdict(
-    history: History, incarnations: Collection[int], table: Table, title: str
-) -> Close | None:
+def verdict(history: History, incarnations: Collection[int], title: str) -> Close | None:
     """Return the last word that a history amounts to, if it shows these producers' run over."""
-    if table.has_read and table.all_ended():
-        return None
     joined = f"this consumer has joined a run of {title} that"
     advice = "to start a new one, start it again"
     if any(incarnation in incarnations for incarnation in history.failed):
         return Close(Code.PRODUCER_LOST, f"{joined} has failed: {advice}")
-    if not table.has_read and any(incarnation in incarnations for incarnation in history.finished):
+    if any(incarnation in incarnations for incarnation in history.finished):
         return Close(Code.ALREADY_FINISHED, f"{joined} finished without it: {advice}")
     return None
 

@@ -12,10 +12,10 @@ from .position import Kind, Position
 
 MAX_BATCH_BYTES = 65_504
 MAX_BATCH_RECORDS = 4096
+MAX_MESSAGE_BYTES = 1024
 FRAGMENT_HEADER_BYTES = 24
 
 _VERSION = 1
-_MAX_MESSAGE_BYTES = 1024
 
 
 class Feature(IntEnum):
@@ -25,6 +25,8 @@ class Feature(IntEnum):
     CHECKSUM = 2
     ZSTD = 8
     RUNS = 16
+    GROUPS = 64
+    CHECKPOINTS = 128
     STORED = 256
 
 
@@ -79,6 +81,8 @@ class Hello(NamedTuple):
     age_ns: int = 0
     met: Collection[tuple[int, int]] = ()  # producers' indexes and incarnations
     history: History = History()
+    member_timeout_ms: int = 0  # goes with the groups feature
+    restores: bool = False  # a checkpoint, and so needs that feature
     storage: Storage | None = None  # goes with the stored feature
 
     @property
@@ -86,7 +90,9 @@ class Hello(NamedTuple):
         """The features that a daemon must not ignore."""
         if self.storage:
             return Feature.RUNS | Feature.STORED
-        return Feature.RUNS if self.run or self.fresh or self.cancel else 0
+        runs = Feature.RUNS if self.run or self.fresh or self.cancel else 0
+        groups = Feature.GROUPS if self.member_timeout_ms else 0
+        return runs | groups | (Feature.CHECKPOINTS if self.restores else 0)
 
     def interpret(self, answer: "Close") -> "Close":
         """Return what a refusal means. A daemon too old for a strict Hello calls it malformed."""
@@ -94,6 +100,8 @@ class Hello(NamedTuple):
             return answer
         if self.storage:
             return Close(Code.UNSUPPORTED, "it is too old for stored exchanges: upgrade it")
+        if self.member_timeout_ms or self.restores:
+            return Close(Code.UNSUPPORTED, "it is too old for groups and checkpoints: upgrade it")
         return Close(
             Code.UNSUPPORTED,
             "it is too old for run ids, fresh and cancel (it lacks the runs feature): "
@@ -118,6 +126,8 @@ class Hello(NamedTuple):
                 pack_list([struct.pack("<HQ", *producer) for producer in self.met]),
                 self.history.pack(),
             )
+        if self.member_timeout_ms:
+            parts.append(struct.pack("<I", self.member_timeout_ms))
         if self.storage:
             parts.append(struct.pack("<QIIB", *self.storage))
         return frame(Type.STRICT_HELLO if self.required else Type.HELLO, b"".join(parts))
@@ -168,7 +178,7 @@ class Close(NamedTuple):
     def frame(self) -> bytes:
         """Encode the frame, cutting a long message."""
         head = struct.pack("<HB", self.code, self.retry)
-        return frame(Type.CLOSE, head + pack_bytes(clip(self.message, _MAX_MESSAGE_BYTES)))
+        return frame(Type.CLOSE, head + pack_bytes(clip(self.message, MAX_MESSAGE_BYTES)))
 
 
 class Batch(NamedTuple):

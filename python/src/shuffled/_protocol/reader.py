@@ -4,7 +4,8 @@ from enum import Enum, auto
 
 from .._errors import Code
 from .._events import Event
-from .consumer_session import ConsumerSession, Delivery
+from .channel import Delivery
+from .consumer_session import ConsumerSession
 from .messages import MAX_BATCH_RECORDS, Close
 from .records import Record
 
@@ -94,23 +95,4 @@ class Reader:
         session = self._session
         if session.holding or not session.input_ended():
             return False
-        ended_at = self._ended_at
-        if ended_at is None or now - ended_at >= session.settings.grace:
-            return True
-        sources = [s for s in session.sources if s.connected or session.wants(s)]
-        # One that has only inherited may yet hear that the run was over before it came.
-        if not (session.table.has_read or all(source.tried for source in sources)):
-            return False
-        # Until it is done, a producer that loses its daemon needs the confirmation again. A
-        # daemon that is still heard after two timeouts has passed it on.
-        patience = 2 * session.settings.timeout
-        in_doubt = {
-            s
-            for s in sources
-            if not (s.connected and s.heard_at - max(s.changed_at, ended_at) > patience)
-        }
-        # The producer of an inherited End may be at any daemon.
-        return not in_doubt or not any(
-            not cursor.confirmed.done and (not cursor.last_source or cursor.last_source in in_doubt)
-            for cursor in session.table.holders.values()
-        )
+        return self._ended_at is None or not session.is_needed(self._ended_at, now)

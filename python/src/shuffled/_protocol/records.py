@@ -35,7 +35,7 @@ class Record:
         value: The value.
         producer: The sender's index.
         redelivered: Whether an earlier consumer of this index may have seen the record.
-        partition: The channel that it belongs to, in a stored exchange. Otherwise it is 0.
+        partition: The channel that it belongs to, in a group or a stored exchange. Otherwise 0.
     """
 
     key: Any
@@ -55,7 +55,7 @@ def encoder(declaration: Declaration, partition: Partition | None) -> Callable[[
     def encode(key: Key, value: Value) -> bytes:
         raw = key.encode() if strings and type(key) is str and key.isascii() else encode_key(key)
         if type(value) is not bytes:
-            value = _copy("a value", value)
+            value = as_bytes("a value", value)
         k, v = len(raw), len(value)
         if k + v > limit:
             raise TooLargeError(
@@ -147,7 +147,7 @@ def key_encoder(key_type: str, *, required: bool) -> Callable[[Key], bytes]:
             return key
         if isinstance(key, tuple):
             return _composite(key)
-        return b"" if key is None else _copy(name, key)
+        return b"" if key is None else as_bytes(name, key)
 
     return (string, integer, integer, binary)[KEY_TYPES.index(key_type)]
 
@@ -171,7 +171,8 @@ def _composite(key: tuple[Any, ...]) -> bytes:
     return b"".join(b"%d:%s" % (len(part), part) for part in parts)
 
 
-def _copy(name: str, data: Any) -> bytes:
+def as_bytes(name: str, data: Any) -> bytes:
+    """Return a copy of a buffer of plain data."""
     try:
         view = memoryview(data)
     except (TypeError, ValueError):

@@ -16,14 +16,16 @@ class Source(Link):
         self.daemon: int | None = None  # its id, as of the last Welcome
         self.listed = True
         self.changed_at = now  # when it last connected or dropped
+        self.welcomed_at = now
         self.heard_at = now
         self.history = History()
         self.window = Window()
         # The rest belongs to one connection.
-        self.replaced = False  # the daemon knew an earlier holder of the consumer's index
         self.declared = False
         self.left = False  # the daemon has shut down in good order
-        self.unsent: set[int] = set()  # incarnations whose confirmed position is news to it
+        self.queued: list[bytes] = []  # frames that go ahead of any confirmation or credit
+        # The channels and incarnations whose confirmed position is news to it.
+        self.unsent: set[tuple[int, int]] = set()
 
 
 class Sources(list[Source]):

@@ -1,11 +1,11 @@
 """A consumer's table of producers: what it has seen and confirmed of each."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from .._errors import ConflictError
 from .._events import Event
-from .declaration import Declaration, agreed
-from .event_queue import EventQueue
+from .declaration import Declaration
 from .gate import Gate
 from .messages import ProducerState
 from .position import Position
@@ -38,33 +38,28 @@ class Cursor:
 class Table:
     """The cursors, the events that they give rise to, and which of them are unconfirmed."""
 
-    def __init__(self, index: int) -> None:
+    def __init__(
+        self, index: int, emit: Callable[[Event], None], tell: Callable[[Event], None]
+    ) -> None:
         self.cursors: dict[int, Cursor] = {}  # by incarnation
         self.holders: dict[int, Cursor] = {}  # by index, unless the exchange is open
-        self.events = EventQueue()
-        self.declaration: Declaration | None = None
         self.gate: Gate | None = None  # unless the exchange is open
-        self.has_read = False  # the consumer has read something itself, and not only inherited
+        self.told = 0  # the last barrier that the application was told of
+        self.resolved = 0  # the last that it confirmed
+        self.tell = tell  # queues an event about one producer
+        self._emit = emit  # and any other
         self._index = index
         self._changed: set[Cursor] = set()
-        self._told = 0  # the last barrier that the application was told of
-        self._resolved = 0  # the last that it confirmed
-
-    def is_open(self) -> bool:
-        """Report whether the exchange is known to be an open one."""
-        return self.declaration is not None and self.gate is None
 
     def all_ended(self) -> bool:
         """Report whether every wired producer is seen to have ended."""
         return self.gate is not None and not self.gate.unended
 
-    def declare(self, declaration: Declaration, daemon: str) -> None:
-        """Take a daemon's declaration."""
-        first = self.declaration is None
-        self.declaration = agreed(self.declaration, declaration, daemon)
-        if first and declaration.producers:
-            self.gate = Gate(declaration.producers_of(self._index), self.events.append)
-            self.gate.inherit(self._told)
+    def wire(self, declaration: Declaration) -> None:
+        """Take the first declaration."""
+        if declaration.producers:
+            self.gate = Gate(declaration.producers_of(self._index), self._emit)
+            self.gate.inherit(self.told)
             for cursor in self.cursors.values():
                 self._assign_input(cursor)
             for cursor in self.holders.values():
@@ -81,10 +76,8 @@ class Table:
             self.cursors[position.incarnation] = cursor
             self._assign_input(cursor)
         cursor.redelivered_below = max(cursor.redelivered_below, state.inherited)
-        cursor.confirmed = cursor.confirmed.merge(position._replace(resolved=self._resolved))
-        self._told = max(self._told, position.resolved)
-        if self.gate:
-            self.gate.inherit(position.resolved)
+        cursor.confirmed = cursor.confirmed.merge(position._replace(resolved=self.resolved))
+        self.inherit(position.resolved)
         self.advance(cursor, position)
         return cursor
 
@@ -96,9 +89,7 @@ class Table:
         if holder is None or position.supersedes(holder.seen):
             self.holders[position.slot] = cursor
             if position.replace and (holder or not position.next):
-                self.events.tell(
-                    Event("producer_replaced", producer=position.slot, label=cursor.label)
-                )
+                self.tell(Event("producer_replaced", producer=position.slot, label=cursor.label))
         elif not holder.seen.supersedes(position):
             raise ConflictError(
                 f"{holder} and {cursor} claim one index: "
@@ -109,7 +100,7 @@ class Table:
         """Report, once, a producer that has left an open exchange without its End."""
         if not (cursor.seen.ended or cursor.declared_lost):
             cursor.declared_lost = True
-            self.events.tell(Event("producer_lost", producer=cursor.seen.slot, label=cursor.label))
+            self.tell(Event("producer_lost", producer=cursor.seen.slot, label=cursor.label))
 
     def forget(self, cursor: Cursor) -> None:
         """Drop the cursor of a producer that has left an open exchange for good."""
@@ -128,15 +119,15 @@ class Table:
         if self.gate and self.holders.get(position.slot) is cursor:
             self.gate.update(cursor.seen)
 
-    def next_event(self) -> Event:
-        """Remove the first event, which the application is about to be told."""
-        event = self.events.take()
-        self._told = max(self._told, event.barrier)
-        return event
+    def inherit(self, barrier: int) -> None:
+        """Take note of a barrier that the application has been told of, here or before."""
+        self.told = max(self.told, barrier)
+        if self.gate:
+            self.gate.inherit(barrier)
 
     def confirm(self) -> list[Cursor]:
         """Confirm all that is seen, and return the cursors that changed."""
-        changed = self.resolve(self._told)
+        changed = self.resolve(self.told)
         for cursor in self._changed:
             confirmed = cursor.confirmed.merge(cursor.seen)
             if confirmed != cursor.confirmed:
@@ -147,9 +138,9 @@ class Table:
 
     def resolve(self, barrier: int) -> list[Cursor]:
         """Put a confirmed barrier in every cursor, and return the cursors that changed."""
-        if barrier <= self._resolved:
+        if barrier <= self.resolved:
             return []
-        self._resolved = barrier
+        self.resolved = barrier
         for cursor in self.cursors.values():
             cursor.confirmed = cursor.confirmed._replace(resolved=barrier)
         return list(self.cursors.values())

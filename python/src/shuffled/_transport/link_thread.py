@@ -64,7 +64,7 @@ class LinkThread:
 
     def _next_pause(self) -> float:
         with self._monitor.lock:
-            pause = min(self._link.next_pause(), self._session.settings.grace / 8)
+            pause = min(self._link.next_pause(), self._session.settings.longest_pause)
         return pause * random.uniform(0.5, 1)
 
     def _deliver_last_word(self) -> None:
