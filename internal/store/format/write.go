@@ -45,12 +45,24 @@ type Region struct {
 
 	buffer []byte // what has yet to be written
 	base   int64  // where that goes
+	space  []byte // all of which buffer is the start
 }
 
 // NewRegion starts a region. It writes in pieces as large as the capacity of buffer, which
 // must be at least 64 bytes.
 func (p *Progress) NewRegion(to io.WriterAt, buffer []byte) *Region {
-	return &Region{p: p, to: to, index: make([]byte, p.indexBytes()), buffer: buffer[:0], base: p.End + int64(p.indexBytes())}
+	r := &Region{p: p, to: to, index: make([]byte, p.indexBytes()), space: buffer[:0]}
+	r.bufferAt(p.End + int64(p.indexBytes()))
+	return r
+}
+
+// bufferAt empties the buffer, and has it end at a multiple of its full size in the file. Aligned
+// writes let the system cache the file in large pages.
+func (r *Region) bufferAt(base int64) {
+	r.base, r.buffer = base, r.space
+	if room := cap(r.space) - int(base%int64(cap(r.space))); room >= blockPrefixBytes {
+		r.buffer = r.space[:0:room]
+	}
 }
 
 func (r *Region) offset() int64 { return r.base + int64(len(r.buffer)) }
@@ -63,7 +75,7 @@ func (r *Region) write(b []byte, offset int64) {
 
 func (r *Region) flush() {
 	r.write(r.buffer, r.base)
-	r.base, r.buffer = r.offset(), r.buffer[:0]
+	r.bufferAt(r.offset())
 }
 
 // indexTo says that the channels up to this one, if they have not begun, begin here.
