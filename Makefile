@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 BUILD := CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)"
 PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-PYTHON_SOURCES := . ../spark ../examples/python-workers ../internal/testkit/compat/testdata
+PYTHON_SOURCES := . ../loadtest/split ../spark ../examples/python-workers ../internal/testkit/compat/testdata
 VENV := $(CURDIR)/.venv/bin
 APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
 # The commits or tags whose users must be able to upgrade, oldest first.
@@ -10,7 +10,7 @@ RELEASES := 29b2316
 SEEDS ?= 100000
 FUZZTIME ?= 5m
 
-.PHONY: help build test race lint python compat simulate mutants soak memory chaos groupchaos storechaos storebench fuzz bench peers image manifests rules release
+.PHONY: help build test race lint python compat simulate mutants soak memory chaos groupchaos storechaos storebench fuzz bench peers split image manifests rules release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -38,7 +38,7 @@ lint: ## Run gofmt, go vet and golangci-lint, on every module
 
 python: .venv/installed ## Lint, type-check and test the Python client (needs openssl)
 	cd python && $(VENV)/ruff check $(PYTHON_SOURCES) && $(VENV)/ruff format --check $(PYTHON_SOURCES)
-	cd python && $(VENV)/mypy src benchmarks hatch_build.py ../examples/python-workers ../internal/testkit/compat/testdata
+	cd python && $(VENV)/mypy src benchmarks hatch_build.py ../loadtest/split ../examples/python-workers ../internal/testkit/compat/testdata
 	cd python && $(VENV)/pytest
 
 compat: .venv/installed ## Check that programs, clients and daemons of earlier releases still work
@@ -93,6 +93,11 @@ bench: ## Run the Go benchmarks
 
 peers: ## Compare with Flink, NATS and the relay (needs a JDK and Maven; flags in ARGS)
 	go run -C loadtest/peers . $(or $(ARGS),--plot $(CURDIR)/docs/images/peers.svg)
+
+split: build ## Split a 1 GB CSV into 64 files with run, Polars and DuckDB in turn (Linux; flags in ARGS)
+	python3 -m venv bin/split-venv
+	bin/split-venv/bin/pip install --quiet --requirement loadtest/split/requirements.txt
+	bin/split-venv/bin/python loadtest/split/compare.py bin/shuffled $(ARGS)
 
 image: ## Build the image, and load it under a 128 MiB limit (needs podman or Docker)
 	deploy/check-image.sh
