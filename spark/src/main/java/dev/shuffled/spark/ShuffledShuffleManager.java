@@ -37,6 +37,7 @@ public final class ShuffledShuffleManager implements BlockingShuffleManager {
           + "their executor is lost. Use fewer partitions to keep it on shuffled.", shuffleId, partitions, Client.MAX_CHANNELS);
       return fallback.registerShuffle(shuffleId, dependency);
     }
+    dependency.setShuffleMergeAllowed(false); // push-based shuffle would look for local files
     return new StoredShuffle<>(shuffleId, dependency, Driver.exchange(conf, shuffleId));
   }
 
