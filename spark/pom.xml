@@ -144,6 +144,7 @@
       <properties>
         <uncompiled.tests>none</uncompiled.tests>
         <it.test>ShuffleSuiteIT</it.test>
+        <checkstyle.skip>true</checkstyle.skip>
       </properties>
       <dependencies>
         <dependency>

@@ -26,9 +26,12 @@ public class ShuffleSuiteIT {
 
   /** The suite, without the tests that reach into Spark's local files. */
   public static final class OnShuffled extends ShuffleSuite {
+    private static final long serialVersionUID = 1;
+
     @Override
     public void beforeAll() {
       super.beforeAll();
+      conf().set("spark.executor.extraJavaOptions", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"); // they live for seconds
       for (var setting : SettingsTest.conf(address).getAll()) {
         conf().set(setting._1(), setting._2());
       }
