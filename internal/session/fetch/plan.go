@@ -166,6 +166,18 @@ func (r *Reader) failed(s *Source, p *part, fault *frame.Error) {
 	r.Fail(lostError{fmt.Errorf("producer %d of %s cannot be read: daemon at %s: %w", p.Producer, r.title(), s.Addr, fault)})
 }
 
+// relocate gives a part whose source is down to one that has the very same attempt, and reports
+// whether there was any. A daemon may come back at another address.
+func (r *Reader) relocate(p *part) bool {
+	for _, s := range r.sources {
+		if a, ok := s.attempts[p.Producer]; ok && a.Incarnation == p.Incarnation && s.Connected() {
+			s.add(p)
+			return true
+		}
+	}
+	return false
+}
+
 func (r *Reader) broadcast() bool {
 	return selector.Partitioner(r.declaration.Partitioner) == selector.Broadcast
 }

@@ -26,7 +26,8 @@ type Reader struct {
 	greeting    wire.Hello
 	first, last int
 	notify      func()
-	startAt     time.Time
+	tickAt      time.Time // a new address has its grace from then
+	resolvedAt  time.Time // when every name last had an address
 	sources     []*Source
 	names       [][]string // the addresses behind each name that it was given
 
@@ -54,7 +55,7 @@ type Block struct {
 func New(now time.Time, hello wire.Hello, last, bufferBytes int, notify func()) *Reader {
 	return &Reader{
 		greeting: hello.ForStore(wire.StoreHello{}), first: hello.Position.Index, last: last,
-		notify: notify, startAt: now, listeningAt: now, limit: bufferBytes,
+		notify: notify, tickAt: now, resolvedAt: now, listeningAt: now, limit: bufferBytes,
 	}
 }
 
@@ -127,14 +128,19 @@ func (r *Reader) Gone() bool { return r.err != nil || r.finished() }
 
 // Tick runs the timers, and returns how soon to call again.
 func (r *Reader) Tick(now time.Time) time.Duration {
-	if r.full {
+	if r.tickAt = now; r.full {
 		r.listeningAt = now
+	}
+	if !r.unresolved() {
+		r.resolvedAt = now
 	}
 	for _, s := range r.sources {
 		if r.full {
 			s.Heard.Store(true) // its heartbeats are waiting behind its blocks
 		}
-		s.CheckTimers(now)
+		if s.CheckTimers(now); !s.Connected() {
+			s.parts = slices.DeleteFunc(s.parts, r.relocate)
+		}
 	}
 	r.tryPlan()
 	if err := r.overdue(now); err != nil {
@@ -174,7 +180,7 @@ func (r *Reader) overdue(now time.Time) error {
 			return session.Unavailable(s.Describe(), grace, s.LastErr())
 		}
 	}
-	if r.unresolved() {
+	if now.Sub(r.resolvedAt) > grace {
 		return session.Unavailable(r.WaitingFor(), grace, nil)
 	}
 	return nil

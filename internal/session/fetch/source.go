@@ -45,7 +45,7 @@ func (r *Reader) SetAddrs(names [][]string) (added []*Source) {
 		for _, addr := range addrs {
 			if !r.Gone() && !slices.ContainsFunc(r.sources, func(s *Source) bool { return s.Addr == addr }) {
 				s := &Source{Name: name, r: r}
-				s.Init(s, addr, r.startAt, r.greeting.Timeout)
+				s.Init(s, addr, r.tickAt, r.greeting.Timeout)
 				r.sources, added = append(r.sources, s), append(added, s)
 			}
 		}
