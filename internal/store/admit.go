@@ -34,6 +34,7 @@ func (s *Store) NewWriter(now time.Time, hello wire.Hello, conn Conn, connBytes 
 		return nil, err
 	}
 	if window := hello.Store.WindowBytes; window > 0 {
+		w.listens = true
 		w.regionBytes = min(window/2, maxRegionBytes) // the other half keeps the producer busy meanwhile
 	}
 	// Routing is seeded by the name, so that every attempt sends a record the same way.

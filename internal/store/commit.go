@@ -88,7 +88,7 @@ func (w *Writer) publish(summary format.Summary) error {
 	if err := w.file.Sync(); err != nil {
 		return err
 	}
-	w.closeFile()
+	_ = w.closeFile() // all of it is synced
 	err := w.unlessRemoved(func() {
 		s.serial++
 		a.data, a.data.Serial = a.part, s.serial

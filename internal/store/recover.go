@@ -11,6 +11,7 @@ import (
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange/route"
+	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/store/disk"
 	"github.com/shuffled-dev/shuffled/internal/store/format"
 )
@@ -153,7 +154,7 @@ func (s *Store) readEnds(a *attempt, name string) (format.Header, error) {
 	case format.KeyOf(h.Exchange, h.Run) != a.part.Run || h.Producer != a.part.Producer || h.Incarnation != a.part.Incarnation:
 		return format.Header{}, format.Damage("it holds another attempt than its name says")
 	}
-	if a.run.name, a.run.id = h.Exchange, h.Run; a.run.conflict(h) != nil {
+	if a.run.name, a.run.id = h.Exchange, h.Run; !a.run.mayHaveAdmitted(h) {
 		return format.Header{}, format.Damage("its declaration is not that of the run's other files")
 	}
 	if a.data.Serial == 0 {
@@ -165,6 +166,14 @@ func (s *Store) readEnds(a *attempt, name string) (format.Header, error) {
 		a.summary, err = layout.ReadSummary(f, size)
 	}
 	return h, err
+}
+
+// mayHaveAdmitted compares h with the files that came before it. Two schemas may each have been
+// admitted as a spelling of a third's CSV header, so here any is taken for a header.
+func (r *run) mayHaveAdmitted(h format.Header) bool {
+	a, b := r.declared.Declaration, h.Declaration
+	a.CSVHeader, b.CSVHeader = a.CSVHeader || a.Schema != "", b.CSVHeader || b.Schema != ""
+	return !r.declared.known() || rules.Conflict(r.name, a, "", b, "") == nil
 }
 
 func (s *Store) recoverPart(now time.Time, a *attempt) error {

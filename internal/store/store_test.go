@@ -283,7 +283,7 @@ func TestANewRunWaitsUntilTheOldOnesDeletionIsOnTheDisk(t *testing.T) {
 
 func TestBorrowedMemoryComesBackForAClaim(t *testing.T) {
 	r, c := newRig(t), &transcript{}
-	w, _ := r.NewWriter(r.now, r.hello(wire.StoreHello{}), c, 0)
+	w, _ := r.NewWriter(r.now, r.hello(wire.StoreHello{WindowBytes: 2 * maxRegionBytes}), c, 0)
 	check.Equal(t, w.Start(), nil)
 	value := "0" + strings.Repeat("v", 99)
 	for seq := uint64(0); r.Pool.Stats().Lent < 4<<20; seq++ {

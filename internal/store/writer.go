@@ -27,7 +27,8 @@ type Writer struct {
 	link
 	producer    uint64
 	wantsSizes  bool
-	largest     int // payload
+	listens     bool // for Confirmed; any other producer may read nothing before its End
+	largest     int  // payload
 	regionBytes int
 	source      route.Source
 
@@ -37,6 +38,7 @@ type Writer struct {
 
 	stage    stage
 	received uint64 // batches, staged or written
+	told     uint64 // of those, that this connection has confirmed
 	small    *buffers.Buffer
 	large    []byte
 	verifier format.Verifier
@@ -124,6 +126,7 @@ func (w *Writer) Receive(t frame.Type, payload []byte) error {
 	case frame.TypeBatch:
 		return w.receiveBatch(payload)
 	case frame.TypeWaiting:
+		w.listens = true
 		return w.writeAndConfirm()
 	case frame.TypeHeartbeat:
 		return nil
@@ -218,19 +221,18 @@ func (w *Writer) writeRegion() error {
 }
 
 func (w *Writer) writeAndConfirm() error {
-	if w.stage.batches == 0 {
-		return nil
-	}
-	if err := w.writeRegion(); err != nil {
+	if err := w.writeRegion(); err != nil || !w.listens {
 		return err
 	}
 	return w.confirm()
 }
 
+// confirm needs an empty stage.
 func (w *Writer) confirm() error {
-	if w.received == 0 {
+	if w.told == w.received {
 		return nil
 	}
+	w.told = w.received
 	return w.conn.Write(frame.AppendNumbers(nil, frame.TypeConfirmed, w.received, 0))
 }
 
@@ -238,7 +240,7 @@ func (w *Writer) confirm() error {
 // producer hears, unless the disk refuses.
 func (w *Writer) fail(err error) *frame.Error {
 	s, a := w.store, w.attempt
-	w.closeFile()
+	_ = w.closeFile()
 	s.mu.Lock()
 	word := s.writeFailure(a, err)
 	s.discard(a, word)
@@ -248,11 +250,11 @@ func (w *Writer) fail(err error) *frame.Error {
 	return word
 }
 
-func (w *Writer) closeFile() {
+func (w *Writer) closeFile() (err error) {
 	if w.stage.reset(w.memory); w.file.File != nil {
-		w.file.Close() // whatever counts has been synced
-		w.file.File = nil
+		err, w.file.File = w.file.Close(), nil
 	}
+	return err
 }
 
 // Close ends the connection. An unfinished attempt waits for its producer, with all that has
@@ -260,7 +262,10 @@ func (w *Writer) closeFile() {
 func (w *Writer) Close(now time.Time) {
 	s := w.store
 	_ = w.writeRegion() // if this fails, the producer hears when it returns
-	w.closeFile()
+	// Some file systems report a failed write only here, and the commit's sync would not repeat it.
+	if err := w.closeFile(); err != nil {
+		_ = w.fail(err)
+	}
 	if w.freeLarge(); w.small != nil {
 		w.small.Free()
 	}

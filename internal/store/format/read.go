@@ -90,6 +90,7 @@ func (l Layout) ReadSizes(from io.ReaderAt, s Summary) ([]wire.Size, error) {
 type Span struct {
 	Offset, Bytes int64
 	Blocks        uint64
+	First, Last   int // the channels that they may be of
 }
 
 // Cursor finds a range of channels in one region after another. It reads a few bytes of
@@ -131,7 +132,7 @@ func (c *Cursor) Next() (Span, error) {
 	if !l.sealed(lower, lowerAt) || !l.sealed(upper, upperAt) || start > end || end > length || before > after {
 		return Span{}, badIndex(c.at)
 	}
-	s := Span{c.at + start, end - start, uint64(after - before)}
+	s := Span{c.at + start, end - start, uint64(after - before), c.first, c.last}
 	c.at += length
 	return s, nil
 }
@@ -162,7 +163,7 @@ func (s Span) Skip(from io.ReaderAt, blocks uint64) (Span, error) {
 		if err != nil {
 			return s, err
 		}
-		s = Span{s.Offset + n, s.Bytes - n, s.Blocks - 1}
+		s.Offset, s.Bytes, s.Blocks = s.Offset+n, s.Bytes-n, s.Blocks-1
 	}
 	return s, nil
 }

@@ -26,7 +26,7 @@ func (v *Verifier) blocks(from io.ReaderAt, l Layout, s Span, totals []Total) er
 	v.in.Reset(io.NewSectionReader(from, s.Offset, s.Bytes))
 	end := s.Offset + s.Bytes
 	for at := s.Offset; at < end; s.Blocks-- {
-		n, err := v.block(l, at, end-at, totals)
+		n, err := v.block(l, &s, at, totals)
 		if err != nil {
 			return cutShort(err, end)
 		}
@@ -38,16 +38,18 @@ func (v *Verifier) blocks(from io.ReaderAt, l Layout, s Span, totals []Total) er
 	return nil
 }
 
-func (v *Verifier) block(l Layout, at, room int64, totals []Total) (int64, error) {
+// block checks the one at an offset in s, and raises s.First, since channels never go down.
+func (v *Verifier) block(l Layout, s *Span, at int64, totals []Total) (int64, error) {
 	prefix, err := v.in.Peek(blockPrefixBytes)
 	if err != nil {
 		return 0, err
 	}
-	h, size, err := blockHeader(prefix, at, room)
+	h, size, err := blockHeader(prefix, at, s.Offset+s.Bytes-at)
 	b, _ := wire.ParseBlock(prefix[frame.HeaderBytes:]) // it is long enough
-	if err != nil || b.Producer != l.Producer || b.Incarnation != l.Incarnation || b.Channel >= l.Channels {
+	if err != nil || b.Producer != l.Producer || b.Incarnation != l.Incarnation || b.Channel < s.First || b.Channel > s.Last || b.Count == 0 {
 		return 0, badBlock(at)
 	}
+	s.First = b.Channel
 	sum, left := crc32.ChecksumIEEE(prefix[frame.HeaderBytes:]), h.Length-wire.BlockHeaderBytes
 	if totals != nil {
 		totals[b.Channel].Records += uint64(b.Count)
@@ -84,7 +86,7 @@ func (v *Verifier) region(from io.ReaderAt, p *Progress, end int64) error {
 		}
 	}
 	blocks := le.Uint32(index[len(index)-entryBytes+4:])
-	err = v.blocks(from, p.Layout, Span{p.End + int64(len(index)), length - int64(len(index)), uint64(blocks)}, p.Totals)
+	err = v.blocks(from, p.Layout, Span{p.End + int64(len(index)), length - int64(len(index)), uint64(blocks), 0, p.Channels - 1}, p.Totals)
 	p.End, p.Batches = p.End+length, batches
 	return err
 }
