@@ -364,3 +364,11 @@ func TestStoredClientsTakeTurnsAtMemoryAndGiveItBack(t *testing.T) {
 	ok(t, cancelAt(t, withoutID(), d.addr))
 	until(t, "the pool is as it was", func() bool { return d.shared.Pool.Stats() == before })
 }
+
+func TestAbortingBeforeTheFirstReadOfAStoredExchangeIsNoError(t *testing.T) {
+	t.Parallel()
+	d := newDepot(t, Config{})
+	ok(t, storeNumbered(t, storing(d.addr, 0, 1, 1), 0, 10, 8))
+	ok(t, newConsumer(t, client.ConsumerConfig{}, d.addr).Abort(nil))
+	wantNumbers(t, 10, client.ConsumerConfig{}, d.addr)
+}

@@ -1,6 +1,7 @@
 package consume
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -152,6 +153,8 @@ func (c *Consumer) AbortErr() error {
 	for _, s := range c.sources {
 		switch {
 		case s.Answered() && s.Features()&wire.FeatureRuns != 0:
+			return nil
+		case errors.Is(s.LastErr(), frame.CodeStored): // no producer waits for a reader
 			return nil
 		case s.Answered():
 			err = frame.Errorf(frame.CodeUnsupported, "the daemon at %s is too old to let a consumer fail the job (it lacks the runs feature), so producers will wait for their grace period", s.Addr)

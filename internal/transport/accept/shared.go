@@ -12,7 +12,8 @@ import (
 // share maps a producer's outbox, and takes shared memory out of the Hello's features where
 // the connection cannot have it. An error is the client's fault.
 func (g *greeting) share(hello *wire.Hello) (outbox shm.Mapping, err error) {
-	if g.unix == nil || !shm.Supported || g.a.NoSharedMemory || hello.Features&(stream.Codecs|frame.FeatureChecksum) != 0 {
+	// A cancel may reach no loop, and only a loop unmaps an outbox.
+	if hello.Cancel || g.unix == nil || !shm.Supported || g.a.NoSharedMemory || hello.Features&(stream.Codecs|frame.FeatureChecksum) != 0 {
 		hello.Features &^= wire.FeatureShared
 	}
 	if hello.Features&wire.FeatureShared == 0 || hello.Consumer {
