@@ -25,6 +25,17 @@ def binaries(tmp_path_factory):
     return directory
 
 
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    """The paths of a self-signed certificate for 127.0.0.1, and of its key."""
+    directory = tmp_path_factory.mktemp("tls")
+    cert, key = directory / "tls.crt", directory / "tls.key"
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
+    flags = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key]
+    subprocess.run([*command.split(), *flags], check=True, capture_output=True)
+    return cert, key
+
+
 @pytest.fixture
 def on_path(binaries, monkeypatch):
     """Let Daemon find the command, which an editable install does not carry."""

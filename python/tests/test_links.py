@@ -81,17 +81,6 @@ def test_token(new_daemon, producer, consumer):
     round_trip(producer(addr=addr, token="sesame"), consumer(addr=addr, token="sesame"))
 
 
-@pytest.fixture(scope="session")
-def certificate(tmp_path_factory):
-    """The paths of a self-signed certificate for 127.0.0.1, and of its key."""
-    directory = tmp_path_factory.mktemp("tls")
-    cert, key = directory / "tls.crt", directory / "tls.key"
-    command = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test"
-    flags = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", cert, "-keyout", key]
-    subprocess.run([*command.split(), *flags], check=True, capture_output=True)
-    return cert, key
-
-
 def test_tls_with_client_certificates(new_daemon, daemon, producer, consumer, certificate):
     cert, key = certificate
     port = new_daemon(f"--tls-cert={cert}", f"--tls-key={key}", f"--tls-client-ca={cert}").port

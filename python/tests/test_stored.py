@@ -260,7 +260,7 @@ def test_damage_names_the_producers_and_a_rerun_mends_it(daemon, consumer, harm,
     if restart:
         daemon.restart()
     got = []
-    with pytest.raises(shuffled.DamagedError, match="producers 0, 2 of .* again") as raised:
+    with pytest.raises(shuffled.DamagedError, match=r"producers 0, 2 of .* again") as raised:
         got.extend(consumer())
     assert raised.value.producers == (0, 2)
     assert [(r.key, r.value) for r in got] == PAIRS[: len(got)]
