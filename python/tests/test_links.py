@@ -4,7 +4,6 @@ import os
 import random
 import socket
 import ssl
-import subprocess
 import sys
 import threading
 
