@@ -14,6 +14,9 @@ const (
 	// A span that crosses a multiple of fetchBytes fetches up to the next. That is for the next few
 	// channels, whose readers mostly follow soon, and a disk reads that much as fast as less.
 	fetchBytes = 256 << 10
+	// It fetches leadBytes beyond that, so that the span which crosses the next multiple, and those
+	// being read beside it, do not wait for the disk.
+	leadBytes = fetchBytes / 2
 )
 
 // transfer is the sending of a range of channels of one attempt.
@@ -56,7 +59,7 @@ func (t *transfer) lookAhead() error {
 	t.aheadBytes += span.Bytes
 	end := span.Offset + min(span.Bytes, aheadBytes)
 	if end/fetchBytes > span.Offset/fetchBytes {
-		end = (end/fetchBytes + 1) * fetchBytes
+		end = (end/fetchBytes+1)*fetchBytes + leadBytes
 	}
 	t.file.Prefetch(span.Offset, end-span.Offset)
 	return nil
