@@ -79,13 +79,19 @@ func (x *Exchange) trimGroup(members int) {
 }
 
 // mergeGroups takes the coordinator's word, or else that of any daemon with members.
-func mergeGroups(parts []part) (merged *exchange.GroupStatus) {
+func (x *Exchange) mergeGroups(parts []part) {
+	var coordinators []string
 	for _, p := range parts {
-		if p.Group != nil && (merged == nil || p.Group.Coordinator) {
-			merged = p.Group
+		if p.Group != nil && (x.Group == nil || p.Group.Coordinator) {
+			x.Group = p.Group
+		}
+		if p.Group != nil && p.Group.Coordinator && p.Group.MemberCount > 0 {
+			coordinators = append(coordinators, p.daemon)
 		}
 	}
-	return merged
+	if len(coordinators) > 1 {
+		x.add(problem(CauseConflict, "%s each coordinate a group of their own, so a key can reach several members: give every member all the daemons, and one --coordinator", list(coordinators)))
+	}
 }
 
 func (x *Exchange) groupTable(w io.Writer) {

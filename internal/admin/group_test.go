@@ -59,6 +59,14 @@ func TestAMergedReportHasTheCoordinatorsGroup(t *testing.T) {
 	check.Equal(t, r.Cause, CauseHandoverStuck)
 }
 
+func TestTwoCoordinatorsAreAConflict(t *testing.T) {
+	other := handingOver(0)
+	other.Producers = nil
+	r := merge([]answer{{addr: "a", report: reportOf(handingOver(0))}, {addr: "b", report: reportOf(other)}}, "")
+	check.Equal(t, r.Cause, CauseConflict)
+	check.Prints(t, r.Diagnosis, "*a and b each coordinate*")
+}
+
 func TestALargeGroupIsListedInPart(t *testing.T) {
 	x := handingOver(12)
 	for range 5000 {

@@ -149,7 +149,7 @@ func mergeLive(parts, ended []part, cutShort []string) Exchange {
 			x.Absent = absentFromAll(running)
 		}
 	}
-	x.Group = mergeGroups(parts)
+	x.mergeGroups(parts)
 	x.mergeConsumers(parts)
 	return x
 }
