@@ -335,7 +335,9 @@ func (c *Consumer) liveSchema(ctx context.Context) (string, error) {
 // for earlier confirmations to get out, normally for one round trip. At the end of
 // input with its daemon away, that can be as long as Grace.
 //
-// A member first hands its partitions over, as [Consumer.Leave] does, for at most Grace.
+// A member first hands its partitions over, as [Consumer.Leave] does, for at most Grace. State that its
+// handler then gives confirms all of that partition's records that were handed out. So if some may not have
+// been handled, as after an error in the middle of a batch, give none, or return an error from the handler.
 func (c *Consumer) Close() { _ = c.Leave(context.Background()) } // OnEvent has heard of any state that was not taken
 
 func (c *Consumer) disconnect() {

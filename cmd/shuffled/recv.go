@@ -50,7 +50,7 @@ Examples:
 
 func (c *recvCmd) Run(ctx context.Context, screen *console) error {
 	if c.Group == (c.Index != nil) {
-		return usageError(errors.New("give either --index I, or --group"))
+		return usageError(errors.New("give either --index I, or --group; SHUFFLED_INDEX and SHUFFLED_GROUP in the environment count too"))
 	}
 	index := *cmp.Or(c.Index, &indexRange{})
 	options, err := c.Link.options(screen, c.Addr...)
@@ -59,7 +59,7 @@ func (c *recvCmd) Run(ctx context.Context, screen *console) error {
 	}
 	options.Run = c.RunID
 	stdout := output.NewLines(os.Stdout)
-	p, notes := printer{out: stdout, screen: screen}, newEventNotes(screen)
+	p, notes := printer{out: stdout, screen: screen}, newEventNotes(screen, c.Group)
 	consumer, err := client.NewConsumer(client.ConsumerConfig{
 		Addrs: c.Addr, Exchange: c.Exchange, Index: index.first, LastIndex: index.last, Fresh: c.Fresh, ManualConfirm: true, ReadOnly: true, Options: options,
 		Group: c.Group, Coordinator: c.Coordinator, MemberTimeout: c.MemberTimeout,

@@ -76,6 +76,17 @@ func TestAKilledMembersPartitionsMoveAndStatusShowsIt(t *testing.T) {
 	w.Close()
 	send.exits(0)
 	second.exits(0).awaitStdout("b\n")
+	if notes := second.stderr.String(); strings.Contains(notes, "--fresh") {
+		t.Errorf("a member is told of a flag that it cannot have: %s", notes)
+	}
+}
+
+func TestTheExampleOfGroupsPrintsEveryLineOnce(t *testing.T) {
+	t.Parallel()
+	d := launchDaemon(t, "--admin off")
+	setUp := "set +e; seq 1000 > clicks.txt; export SHUFFLED_ADDR=" + d.Listen[0] + "\n" // a member that comes too late exits 3
+	script := setUp + example(t, "docs/groups.md", "# Groups and checkpoints") + "wait; sort -n a.txt b.txt | cmp - clicks.txt"
+	runShell(t, t.TempDir(), script)
 }
 
 func TestRecvRefusesFlagsThatDoNotFitAGroup(t *testing.T) {

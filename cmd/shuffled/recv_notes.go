@@ -10,13 +10,14 @@ import (
 // producers and partitions there are.
 type eventNotes struct {
 	screen    *console
+	member    bool
 	inherited map[int]bool // by producer
 	last      client.Event // about a producer, of which a member hears for each partition
 	movedAt   map[client.EventKind]time.Time
 }
 
-func newEventNotes(screen *console) *eventNotes {
-	return &eventNotes{screen: screen, inherited: map[int]bool{}, movedAt: map[client.EventKind]time.Time{}}
+func newEventNotes(screen *console, member bool) *eventNotes {
+	return &eventNotes{screen: screen, member: member, inherited: map[int]bool{}, movedAt: map[client.EventKind]time.Time{}}
 }
 
 func (n *eventNotes) note(e client.Event) {
@@ -50,7 +51,13 @@ func (n *eventNotes) noteInherited(e client.Event) {
 	if n.inherited[e.Producer] {
 		return
 	}
-	if n.inherited[e.Producer] = true; len(n.inherited) == 1 {
+	if n.inherited[e.Producer] = true; n.member { // inheriting is what members do, and they have no --fresh
+		if len(n.inherited) == 1 {
+			n.screen.note("carrying on with partitions that are under way; if this is meant to be a new job, give each launch a new --run ID")
+		}
+		return
+	}
+	if len(n.inherited) == 1 {
 		n.screen.note("joined a run that is already under way; if this is meant to be a new job, give each launch a new --run ID, or pass --fresh")
 	}
 	switch {

@@ -203,7 +203,7 @@ func (r *Reader) WaitingFor() string {
 	case len(r.absent) > 0:
 		absent = append(absent, session.List("producer", r.absent)+" to finish storing")
 	default:
-		absent = append(absent, "a producer to finish storing the exchange")
+		absent = append(absent, "a producer to finish storing the exchange (a range of indexes can be read only from one that was sent with --store)")
 	}
 	return strings.Join(absent, " and ")
 }
