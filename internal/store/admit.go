@@ -7,6 +7,7 @@ import (
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange/route"
 	"github.com/shuffled-dev/shuffled/internal/rules"
+	"github.com/shuffled-dev/shuffled/internal/store/disk"
 	"github.com/shuffled-dev/shuffled/internal/store/format"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/memseg"
@@ -25,7 +26,10 @@ func (s *Store) NewWriter(now time.Time, hello wire.Hello, conn Conn, connBytes 
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	w := &Writer{producer: hello.Store.Producer, wantsSizes: hello.Store.Sizes, largest: largest, regionBytes: maxRegionBytes}
+	w := &Writer{producer: hello.Store.Producer, dir: s.Dir, wantsSizes: hello.Store.Sizes, largest: largest, regionBytes: maxRegionBytes}
+	if hello.Store.Unsynced {
+		w.dir = disk.Unsynced(s.Dir)
+	}
 	if err := s.join(now, &w.link, hello, conn, segmentBytes, heapBytes); err != nil {
 		return nil, err
 	}

@@ -102,7 +102,7 @@ func (w *Writer) publish(summary format.Summary) error {
 	if err := s.createEmpty(a.data.With(format.Witness)); err != nil {
 		return err
 	}
-	if err := s.Dir.Sync(); err != nil {
+	if err := w.dir.Sync(); err != nil {
 		return err
 	}
 	replaces := false

@@ -8,6 +8,7 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/buffers"
 	"github.com/shuffled-dev/shuffled/internal/exchange/route"
 	"github.com/shuffled-dev/shuffled/internal/rules"
+	"github.com/shuffled-dev/shuffled/internal/store/disk"
 	"github.com/shuffled-dev/shuffled/internal/store/format"
 	"github.com/shuffled-dev/shuffled/memseg"
 )
@@ -26,6 +27,7 @@ const (
 type Writer struct {
 	link
 	producer    uint64
+	dir         disk.Dir // the store's, as this attempt writes to it
 	wantsSizes  bool
 	listens     bool // for Confirmed; any other producer may read nothing before its End
 	largest     int  // payload
@@ -57,7 +59,7 @@ func (w *Writer) Start() error {
 
 func (w *Writer) open() error {
 	s, a, d := w.store, w.attempt, w.draft
-	f, err := s.Dir.Create(a.part.With(format.Part))
+	f, err := w.dir.Create(a.part.With(format.Part))
 	if err != nil {
 		return err
 	}

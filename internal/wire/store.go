@@ -35,6 +35,7 @@ type StoreHello struct {
 	WindowBytes int           // that the writer can keep unconfirmed; 0 if it never waits
 	Lease       time.Duration // how long the run may go unused; 0 for the daemon's limit
 	Sizes       bool          // the writer wants Sizes frames after its commit
+	Unsynced    bool          // the writer can be run again after a power cut, so its commit need not wait for the disk
 }
 
 // Stored reports whether h is for a stored exchange.
@@ -48,11 +49,14 @@ func (h Hello) ForStore(s StoreHello) Hello {
 
 func (s StoreHello) append(dst []byte) []byte {
 	dst = le.AppendUint32(le.AppendUint64(dst, s.Producer), uint32(s.WindowBytes))
-	return append(fields.AppendMillis(dst, s.Lease), fields.Bit(s.Sizes, 1))
+	return append(fields.AppendMillis(dst, s.Lease), fields.Bit(s.Sizes, 1)|fields.Bit(s.Unsynced, 2))
 }
 
 func storeHello(r *fields.Reader) StoreHello {
-	return StoreHello{Producer: r.U64(), WindowBytes: int(r.U32()), Lease: r.Millis(), Sizes: r.U8()&1 != 0}
+	s := StoreHello{Producer: r.U64(), WindowBytes: int(r.U32()), Lease: r.Millis()}
+	flags := r.U8()
+	s.Sizes, s.Unsynced = flags&1 != 0, flags&2 != 0
+	return s
 }
 
 // Attempt describes the committed attempt that holds a producer's name.

@@ -44,6 +44,7 @@ public final class AttemptWriter implements AutoCloseable {
     hello.channels = channels;
     hello.maxRecordBytes = MAX_RECORD_BYTES;
     hello.producer = producer;
+    hello.unsynced = true; // a power cut only costs a rerun, and a short-lived shuffle need never reach the disk
     hello.windowBytes = WINDOW_BYTES;
     hello.leaseMillis = client.lease().toMillis();
   }
@@ -57,7 +58,7 @@ public final class AttemptWriter implements AutoCloseable {
     filling.add(channel, key, value, offset, length);
   }
 
-  /** Returns the daemon that has the attempt, once that is synced and committed. */
+  /** Returns the daemon that has the attempt, once that is committed. */
   public Daemon commit() throws IOException {
     if (filling.count() > 0) {
       sealBatch();

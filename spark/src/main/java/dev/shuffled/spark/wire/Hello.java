@@ -31,6 +31,7 @@ final class Hello {
   int windowBytes;
   long leaseMillis;
   boolean wantsSizes;
+  boolean unsynced;
 
   Bytes encode() {
     boolean writer = channels > 0;
@@ -44,7 +45,7 @@ final class Hello {
     b.u32(features & (RUNS | STORED)).u8(cancel ? 4 : 0).u64(0).text(run);
     b.u16(0).u64(0).u16(0).u16(0); // nobody met, and no history
     if ((features & STORED) != 0) {
-      b.u64(producer).u32(windowBytes).u32(leaseMillis).u8(wantsSizes ? 1 : 0);
+      b.u64(producer).u32(windowBytes).u32(leaseMillis).u8((wantsSizes ? 1 : 0) | (unsynced ? 2 : 0));
     }
     return Frame.seal(Frame.STRICT_HELLO, b);
   }
