@@ -12,6 +12,12 @@ import pytest
 from rig import Daemon, on_shuffled, session, wait_for
 
 LEASE_SECONDS = 4
+ZSTD_MAGIC = bytes.fromhex("28b52ffd")
+SHORT_OF_MEMORY = {
+    "spark.testing.memory": "40000000",
+    "spark.testing.reservedMemory": "0",
+    "spark.buffer.pageSize": "1m",
+}
 
 
 def test_adaptive_execution_splits_skew_and_coalesces(daemon: Daemon) -> None:
@@ -33,33 +39,30 @@ def test_adaptive_execution_splits_skew_and_coalesces(daemon: Daemon) -> None:
 
 
 @pytest.mark.parametrize(
-    "settings",
+    ("settings", "mark", "is_visible"),
     [
-        {"spark.io.encryption.enabled": "true", "spark.io.compression.codec": "zstd"},
-        {"spark.shuffle.compress": "false", "spark.shuffle.useOldFetchProtocol": "true"},
-        {
-            "spark.testing.memory": "40000000",
-            "spark.testing.reservedMemory": "0",
-            "spark.buffer.pageSize": "1m",
-        },
+        ({"spark.io.encryption.enabled": "true"}, b"plain", False),
+        ({"spark.io.compression.codec": "zstd"}, ZSTD_MAGIC, True),
+        (
+            {"spark.shuffle.compress": "false", "spark.shuffle.useOldFetchProtocol": "true"},
+            b"plain" * 10,
+            True,
+        ),
+        (SHORT_OF_MEMORY, b"plain", True),
     ],
-    ids=["encrypted", "old protocol", "short of memory"],
+    ids=["encrypted", "zstd", "uncompressed, old protocol", "short of memory"],
 )
-def test_sparks_settings_are_honoured(daemon: Daemon, settings: dict[str, str]) -> None:
+def test_sparks_settings_are_honoured(
+    daemon: Daemon, settings: dict[str, str], mark: bytes, is_visible: bool
+) -> None:
     rows = 600_000
     with session("local[2]", settings | on_shuffled(daemon.address)) as spark:
-        shuffled = (
-            spark.range(0, rows, 1, 2)
-            .selectExpr("id", "repeat('plain', 20) AS text")
-            .repartition(100)
+        texts = spark.range(0, rows, 1, 2).selectExpr(
+            "id", "rpad(string(id), 100, 'plain') AS text"
         )
-        assert tuple(shuffled.selectExpr("sum(id)", "sum(length(text))").collect()[0]) == (
-            sum(range(rows)),
-            100 * rows,
-        )
-        assert any(b"plain" in file.read_bytes() for file in daemon.committed()) != (
-            "spark.io.encryption.enabled" in settings
-        )
+        sums = texts.repartition(100, "id").selectExpr("sum(id)", "sum(length(text))")
+        assert tuple(sums.collect()[0]) == (sum(range(rows)), 100 * rows)
+        assert any(mark in file.read_bytes() for file in daemon.committed()) == is_visible
 
 
 @pytest.mark.parametrize("cause", ["Connection refused", "token", "--disk"])

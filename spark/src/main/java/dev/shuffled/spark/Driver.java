@@ -47,6 +47,8 @@ final class Driver implements ShuffleDriverComponents {
     } catch (IOException e) {
       throw new UncheckedIOException("Spark cannot use shuffled (see the spark.shuffled.* settings): " + e.getMessage(), e);
     }
+    // On by default, it keeps every executor that has run a map, wherever the output is.
+    conf.setIfMissing("spark.dynamicAllocation.shuffleTracking.enabled", "false");
     SparkEnv env = SparkEnv.get();
     Outputs outputs = new Outputs((MapOutputTrackerMaster) env.mapOutputTracker());
     Audit audit = new Audit(settings.client(), outputs, id -> exchange(conf, id));
