@@ -80,7 +80,8 @@ func TestALargeGroupIsListedInPart(t *testing.T) {
 func TestThePageShowsMembersAndAStuckHandover(t *testing.T) {
 	p := browser.Start(t)
 	p.OnEachScreen(newStage(t, handingOver(12)).url, func() {
-		p.Shows("has been held up for 12s", `Partition 7 is moving from "<b>busy</b>\x1b" to "new": revoking for 12s`)
-		p.Await(`reader.text("#members td")`, `<b>busy</b>\x1b|holding up|5: 0-3, 7|gone|away 2s|3: 4-6|new|connected|none`)
+		p.Shows("has been held up for 12s") // the details may need scrolling to
+		p.Await(`reader.text("#handovers li:last-child")`, `Partition 7 is moving from "<b>busy</b>\x1b" to "new": revoking for 12s, held up by "<b>busy</b>\x1b"`)
+		p.Await(`reader.text("#members td")`, `<b>busy</b>\x1b|holding up|5: 0-3, 7|gone|away 2.0s|3: 4-6|new|connected|none`)
 	})
 }
