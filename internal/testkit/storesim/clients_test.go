@@ -112,8 +112,9 @@ type producer struct {
 func (w *world) newProducer(d *daemon, what data) *producer {
 	hello := w.hello(what.producer)
 	hello.Declaration = w.declaration
-	hello = hello.ForStore(wire.StoreHello{Producer: uint64(what.producer), WindowBytes: 1 << w.random.IntN(12)})
-	p := &producer{w: w, data: what, startedAt: w.ledger.begin(d, what)}
+	unsynced := w.strikes(faultUnsynced, 0.4)
+	hello = hello.ForStore(wire.StoreHello{Producer: uint64(what.producer), WindowBytes: 1 << w.random.IntN(12), Unsynced: unsynced})
+	p := &producer{w: w, data: what, startedAt: w.ledger.begin(d, what, unsynced)}
 	p.core = produce.New(w.now, fmt.Sprint(d.number), hello, 1<<20, session.Driver{Notify: func() {}, Hurry: func() {}})
 	p.link = newLink(&p.core.Link, d)
 	w.trace("%+v starts at daemon %d", what, d.number)

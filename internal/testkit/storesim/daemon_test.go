@@ -75,6 +75,7 @@ func (d *daemon) cutPower() {
 	d.w.note("power cut")
 	d.dead = true
 	d.disk.CutPower(d.w.random)
+	d.w.ledger.powerCut(d)
 }
 
 // stop frees what a process had. No call of it may be under way.

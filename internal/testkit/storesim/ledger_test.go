@@ -43,6 +43,7 @@ type slot struct {
 	data     data // with this
 	harmedAt int  // when a file of it was last altered; 0 once it has been stored again since
 	attempts int
+	unsynced bool // one of them has been
 }
 
 // ledger knows what has been promised, without asking the store.
@@ -62,8 +63,9 @@ func (l *ledger) slot(d *daemon, producer int) *slot {
 	return l.slots[key]
 }
 
-func (l *ledger) begin(d *daemon, what data) int {
-	l.slot(d, what.producer).attempts++
+func (l *ledger) begin(d *daemon, what data, unsynced bool) int {
+	s := l.slot(d, what.producer)
+	s.attempts, s.unsynced = s.attempts+1, s.unsynced || unsynced
 	l.clock++
 	return l.clock
 }
@@ -71,6 +73,16 @@ func (l *ledger) begin(d *daemon, what data) int {
 func (l *ledger) harm(d *daemon, producer int) {
 	l.clock++
 	l.slot(d, producer).harmedAt, l.harmed = l.clock, true
+}
+
+// powerCut may cost the producers that have had an unsynced attempt, and no others.
+func (l *ledger) powerCut(d *daemon) {
+	for producer := range l.w.declaration.Producers {
+		if l.slot(d, producer).unsynced {
+			l.w.note("power cut after an unsynced attempt")
+			l.harm(d, producer)
+		}
+	}
 }
 
 // closed is told of an attempt that has succeeded or failed.

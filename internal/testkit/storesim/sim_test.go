@@ -55,6 +55,7 @@ func TestSeeds(t *testing.T) {
 	for _, event := range []string{
 		"attempt succeeded", "read to the end", "read found damage", "read found two winners", "run cancelled", "daemon killed", "link cut",
 		"bit flipped", "file truncated", "file removed", "attempt failed: disk full", "attempt failed: conflict", "attempt failed: damaged data",
+		"power cut after an unsynced attempt",
 	} {
 		if seen[event] == 0 && *seeds >= 400 {
 			t.Errorf("no seed had %q", event)

@@ -31,6 +31,7 @@ const (
 	faultHarm                        // flipped bits, and truncated or removed files
 	faultClient                      // producers abort or vanish
 	faultCancel
+	faultUnsynced // some attempts do not wait for the disk
 	faultEnd
 )
 
@@ -70,13 +71,17 @@ func (w *world) note(event string) {
 }
 
 func (w *world) strikes(f fault, rate float64) bool {
-	return !w.calm && w.faults&f != 0 && w.random.Float64() < rate
+	return !w.calm && w.strikesAnyway(f, rate)
+}
+
+func (w *world) strikesAnyway(f fault, rate float64) bool {
+	return w.faults&f != 0 && w.random.Float64() < rate
 }
 
 func pick[T any](w *world, from []T) T { return from[w.random.IntN(len(from))] }
 
 func (w *world) build(ignored fakedisk.Op) {
-	w.faults = fault(w.random.Uint64()&w.random.Uint64()|1<<w.random.IntN(9)) & (faultEnd - 1)
+	w.faults = fault(w.random.Uint64()&w.random.Uint64()|1<<w.random.IntN(10)) & (faultEnd - 1)
 	d := frame.Declaration{Partitioner: uint8(w.random.IntN(8)), KeyType: uint8(selector.Bytes), Producers: 1 + w.random.IntN(3), Consumers: 1 + w.random.IntN(5), KeyGroups: 128, MaxRecordBytes: 100}
 	if selector.Partitioner(d.Partitioner) == selector.Forward {
 		d.Consumers = d.Producers
@@ -93,7 +98,7 @@ func (w *world) build(ignored fakedisk.Op) {
 		}
 		w.daemons = append(w.daemons, d)
 	}
-	w.trace("faults %09b, %d daemons, %+v", w.faults, len(w.daemons), d)
+	w.trace("faults %010b, %d daemons, %+v", w.faults, len(w.daemons), d)
 }
 
 // step lets one thing happen.
@@ -221,7 +226,9 @@ func (w *world) run() {
 		w.dismiss(w.clients[0])
 	}
 	for _, d := range w.daemons {
-		d.cutPower()
+		if !w.strikesAnyway(faultUnsynced, 0.5) { // otherwise only a kill comes, which they must survive
+			d.cutPower()
+		}
 		d.limitBytes, d.disk.CapacityBytes = 0, 0
 		d.start()
 	}

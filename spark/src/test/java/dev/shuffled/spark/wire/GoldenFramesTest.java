@@ -55,7 +55,7 @@ class GoldenFramesTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"stored, hello of a writer", "stored, hello of a reader", "engine, hello that deletes"})
+  @CsvSource({"stored, hello of a writer", "stored, hello of a reader", "engine, hello that deletes", "engine, hello of an unsynced writer"})
   void encodesHello(String file, String name) throws IOException {
     Golden golden = Golden.find(file, name);
     Hello hello = new Hello();
@@ -75,6 +75,7 @@ class GoldenFramesTest {
     hello.windowBytes = (int) golden.number("window");
     hello.leaseMillis = golden.number("lease_ms");
     hello.wantsSizes = golden.fields.path("sizes").asBoolean();
+    hello.unsynced = golden.fields.path("unsynced").asBoolean();
     golden.assertIs(hello.encode());
   }
 
