@@ -20,13 +20,14 @@ const (
 // The states of a stored run at one daemon, the most urgent first.
 const (
 	storedDamaged = "damaged" // a file of it cannot be read
-	storedWriting = "writing" // it has unfinished attempts
+	storedWriting = "writing" // a producer is connected
+	storedAway    = "away"    // it has unfinished attempts, and none of their producers is here
 	storedWaiting = "waiting" // readers are here, and nothing else
 	storedReading = "reading"
 	storedIdle    = "idle"
 )
 
-var storedStates = []string{storedDamaged, storedWriting, storedWaiting, storedReading, storedIdle}
+var storedStates = []string{storedDamaged, storedWriting, storedAway, storedWaiting, storedReading, storedIdle}
 
 // Store is a daemon's data directory, or the sum of several.
 type Store struct {
@@ -67,8 +68,10 @@ func storedState(r store.RunStatus) string {
 	switch {
 	case r.DamagedCount > 0:
 		return storedDamaged
-	case r.Writing+r.Away > 0:
+	case r.Writing > 0:
 		return storedWriting
+	case r.Away > 0:
+		return storedAway
 	case r.Committed == 0:
 		return storedWaiting
 	case r.Readers > 0:
@@ -164,7 +167,7 @@ func (s *Store) table(w io.Writer) {
 		if r.Committed > 0 {
 			expires = span(r.ExpiresSeconds)
 		}
-		row(w, title, r.State, committed, fmt.Sprint(r.Writing+r.Away), fmt.Sprint(r.Readers), count(r.Records), size(int(r.DiskBytes)), expires)
+		row(w, title, r.State, committed, fmt.Sprint(r.Writing), fmt.Sprint(r.Readers), count(r.Records), size(int(r.DiskBytes)), expires)
 	}
 	omitted(w, s.RunCount-len(shown), "stored run", "; --exchange NAME shows any one")
 }

@@ -28,6 +28,12 @@ func TestStoredRunsAreListedWithTheDamagedFirst(t *testing.T) {
 	check.Prints(t, newReport(snapshotWithStore(), "logs").Diagnosis, "*holds 1 stored run*")
 }
 
+func TestAStoredRunWhoseWriterWasKilledIsNotShownAsWriting(t *testing.T) {
+	shot := snapshotOf()
+	shot.Store = &store.Status{Runs: []store.RunStatus{{Name: "logs", DeclaredProducers: 2, Committed: 1, Away: 1}}}
+	check.Prints(t, strings.Join(strings.Fields(newReport(shot, "").Text()), " "), `*"logs" away 1 of 2 0 0 *`)
+}
+
 func TestTheStoresOfSeveralDaemonsAddUp(t *testing.T) {
 	var answers []answer
 	for addr, shot := range map[string]Snapshot{"a": snapshotWithStore(), "b": snapshotWithStore(), "c": snapshotOf()} {
@@ -46,7 +52,7 @@ func TestMetricsCountStoredRunsAndTheirDisk(t *testing.T) {
 	metricsHandler(&cache{take: func() (Snapshot, error) { return snapshotWithStore(), nil }}, 0).ServeHTTP(page, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	text := page.Body.String()
 	check.Prints(t, text, `*shuffled_disk_used_bytes 9.961472e+07*shuffled_stored_runs{state="damaged"} 1*shuffled_stored_runs{state="idle"} 1*`)
-	check.Equal(t, strings.Count(text, "\nshuffled_disk_")+strings.Count(text, "\nshuffled_stored_"), 14)
+	check.Equal(t, strings.Count(text, "\nshuffled_disk_")+strings.Count(text, "\nshuffled_stored_"), 15)
 }
 
 func TestThePageShowsStoredRuns(t *testing.T) {

@@ -69,7 +69,7 @@ func (s *Store) Cancel(exchange, id, by string) *frame.Error {
 		r.name, r.id = exchange, id
 		r.log(s.Log.Info()).Str("by", by).Msg("stored run cancelled")
 		if s.remove(r, word); id != "" {
-			s.cancelled.add(key, word)
+			s.cancelled.add(key, frame.Errorf(frame.CodeCancelled, "%s, and its id cannot be used again: give a new one (--run)", word.Message))
 		}
 	case slices.ContainsFunc(s.removed, pending):
 	default:

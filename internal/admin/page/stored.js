@@ -5,12 +5,12 @@ import { count, plural, printable, size, span } from "./format.js";
 
 /**
  * @typedef {{name: string, run?: string, state: string, declared_producers: number, committed: number, writing: number,
- *   away: number, readers: number, records: number, disk_bytes: number, expires_seconds: number}} StoredRun
+ *   readers: number, records: number, disk_bytes: number, expires_seconds: number}} StoredRun
  * @typedef {{used_bytes: number, limit_bytes: number, run_count: number, runs: StoredRun[]}} Store
  */
 
 /** @type {Record<string, string>} */
-const tones = { damaged: "bad", writing: "ok", reading: "ok" };
+const tones = { damaged: "bad", away: "warn", writing: "ok", reading: "ok" };
 
 /** @type {(row: HTMLElement, r: StoredRun) => void} */
 function drawRun(row, r) {
@@ -19,7 +19,7 @@ function drawRun(row, r) {
     (printable(r.name) || "(name unreadable)") + (r.run ? ` (run ${printable(r.run)})` : ""),
     r.state,
     r.declared_producers > 0 ? `${r.committed} of ${r.declared_producers}` : `${r.committed}`,
-    `${r.writing + r.away}`,
+    `${r.writing}`,
     `${r.readers}`,
     count(r.records),
     size(r.disk_bytes),

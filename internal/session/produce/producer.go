@@ -201,10 +201,11 @@ func (p *Producer) fail(err error) {
 	}
 }
 
-// inDoubt adds to a failure the records that may or may not have been consumed.
+// inDoubt adds to a failure the records that may or may not have been consumed. A stored attempt
+// has none such, since it counts whole or not at all.
 func (p *Producer) inDoubt(err error) error {
 	p.collect()
-	if total := p.records + uint64(p.count); total > p.confirmedRecords {
+	if total := p.records + uint64(p.count); total > p.confirmedRecords && !p.stored {
 		return fmt.Errorf("%w; records %d to %d of this producer, counting from 1, are not confirmed", err, p.confirmedRecords+1, total)
 	}
 	return err
