@@ -5,6 +5,7 @@ import (
 	"os"
 	"reflect"
 	"strconv"
+	"time"
 
 	"github.com/alecthomas/kong"
 )
@@ -13,6 +14,7 @@ import (
 var flagRules = []kong.Option{
 	kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)),
 	kong.KindMapper(reflect.Int, kong.MapperFunc(decimal)),
+	kong.TypeMapper(reflect.TypeFor[time.Duration](), kong.MapperFunc(duration)),
 	kong.DefaultEnvars("SHUFFLED"), kong.WithBeforeReset(ignoreUnusedVariables), kong.ValueFormatter(helpWithVariable),
 }
 
@@ -37,6 +39,20 @@ func decimal(c *kong.DecodeContext, target reflect.Value) error {
 		return fmt.Errorf("%q is not a whole decimal number that fits in %d bits", token.String(), strconv.IntSize)
 	}
 	target.SetInt(int64(n))
+	return nil
+}
+
+// duration names the units, which kong's own mapper does not.
+func duration(c *kong.DecodeContext, target reflect.Value) error {
+	token, err := c.Scan.PopValue("duration")
+	if err != nil {
+		return err
+	}
+	d, err := time.ParseDuration(token.String())
+	if err != nil {
+		return fmt.Errorf("%q is not a length of time: write it with ms, s, m or h, like 500ms, 1m30s or, for a week, 168h", token.String())
+	}
+	target.SetInt(int64(d))
 	return nil
 }
 
