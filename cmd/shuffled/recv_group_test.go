@@ -1,12 +1,15 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/shuffled-dev/shuffled/client"
 )
 
 func TestAnInterruptedMemberHandsItsPartitionsOver(t *testing.T) {
@@ -79,6 +82,28 @@ func TestAKilledMembersPartitionsMoveAndStatusShowsIt(t *testing.T) {
 	if notes := second.stderr.String(); strings.Contains(notes, "--fresh") {
 		t.Errorf("a member is told of a flag that it cannot have: %s", notes)
 	}
+}
+
+func TestRecvSaysWhenItDropsAnotherMembersState(t *testing.T) {
+	t.Parallel()
+	d := launchDaemon(t, "")
+	d.client("send -c 2 -e stateful", withOpenText(t, "a\n"))
+	member, err := client.NewConsumer(client.ConsumerConfig{Addrs: d.Listen, Exchange: "stateful", Group: true, OnEvent: func(e client.Event) error {
+		if e.Kind == client.EventRevoked {
+			return e.HandOver([]byte("counts"))
+		}
+		return nil
+	}})
+	mustDo(t, err)
+	defer member.Close()
+	_, err = member.Next(t.Context())
+	mustDo(t, err)
+	recv := d.client("recv --group -e stateful")
+	ctx, stop := context.WithCancel(t.Context())
+	read := inBackground(func() error { _, err := member.Next(ctx); return err })
+	recv.awaitStderr("dropping the state that another member handed over")
+	stop()
+	<-read
 }
 
 func TestTheExampleOfGroupsPrintsEveryLineOnce(t *testing.T) {

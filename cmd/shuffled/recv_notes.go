@@ -13,6 +13,7 @@ type eventNotes struct {
 	member    bool
 	inherited map[int]bool // by producer
 	last      client.Event // about a producer, of which a member hears for each partition
+	dropped   bool         // some other member's state
 	movedAt   map[client.EventKind]time.Time
 }
 
@@ -32,6 +33,10 @@ func (n *eventNotes) note(e client.Event) {
 	case client.EventAssigned:
 		if e.Origin == client.OriginOrphaned {
 			n.noteMove(e, "taking over partitions with no handover from their last owner, starting with %d")
+		}
+		if e.State() != nil && !n.dropped {
+			n.dropped = true
+			n.screen.note("dropping the state that another member handed over, starting with partition %d: recv keeps none, so do not mix it with members that do", e.Partition)
 		}
 	case client.EventLost:
 		n.noteMove(e, "lost partitions to other members, starting with %d, after being away for longer than --member-timeout")
