@@ -92,7 +92,7 @@ func Decode(b []byte, exchange, run string, partition int) (Token, error) {
 	case r.Short || len(r.Rest) > 0 || t.Mark > wire.MaxEpoch:
 		return Token{}, damaged
 	case t.Exchange != exchange || t.Run != run || t.Partition != partition:
-		return Token{}, fmt.Errorf("%w: the token is from partition %d of %s, and was given to partition %d of %s: keep one token for each partition of each run",
+		return Token{}, fmt.Errorf("%w: the token is from partition %d of %s, and was given to partition %d of %s: keep one token for each partition of each run, and start a new run without one",
 			ErrBad, t.Partition, rules.Title(t.Exchange, t.Run), partition, rules.Title(exchange, run))
 	}
 	return t, nil

@@ -46,7 +46,8 @@ class Token(NamedTuple):
             raise BadCheckpointError(
                 f"the token is from partition {token.partition} of "
                 f"{title(token.exchange, token.run)}, and was given to partition {partition} of "
-                f"{title(exchange, run)}: keep one token for each partition of each run"
+                f"{title(exchange, run)}: keep one token for each partition of each run, and "
+                "start a new run without one"
             )
         return token
 
