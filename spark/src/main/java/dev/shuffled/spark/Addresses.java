@@ -1,6 +1,6 @@
 package dev.shuffled.spark;
 
-import dev.shuffled.spark.wire.Daemon;
+import dev.shuffled.spark.internal.wire.Daemon;
 import java.net.InetAddress;
 import java.net.NetworkInterface;
 import java.net.SocketException;

@@ -1,9 +1,9 @@
 package dev.shuffled.spark;
 
-import dev.shuffled.spark.wire.AttemptReader;
-import dev.shuffled.spark.wire.Client;
-import dev.shuffled.spark.wire.Daemon;
-import dev.shuffled.spark.wire.Patience;
+import dev.shuffled.spark.internal.wire.AttemptReader;
+import dev.shuffled.spark.internal.wire.Client;
+import dev.shuffled.spark.internal.wire.Daemon;
+import dev.shuffled.spark.internal.wire.Patience;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.HashSet;

@@ -1,8 +1,8 @@
 package dev.shuffled.spark;
 
-import dev.shuffled.spark.wire.Daemon;
-import dev.shuffled.spark.wire.Patience;
-import dev.shuffled.spark.wire.Refusal;
+import dev.shuffled.spark.internal.wire.Daemon;
+import dev.shuffled.spark.internal.wire.Patience;
+import dev.shuffled.spark.internal.wire.Refusal;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.security.SecureRandom;

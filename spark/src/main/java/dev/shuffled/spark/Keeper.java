@@ -1,7 +1,7 @@
 package dev.shuffled.spark;
 
-import dev.shuffled.spark.wire.Daemon;
-import dev.shuffled.spark.wire.Patience;
+import dev.shuffled.spark.internal.wire.Daemon;
+import dev.shuffled.spark.internal.wire.Patience;
 import java.io.IOException;
 import java.time.Duration;
 import java.util.List;

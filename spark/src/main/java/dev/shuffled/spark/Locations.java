@@ -1,6 +1,6 @@
 package dev.shuffled.spark;
 
-import dev.shuffled.spark.wire.Daemon;
+import dev.shuffled.spark.internal.wire.Daemon;
 import org.apache.spark.storage.BlockManagerId;
 import org.apache.spark.storage.BlockManagerId$;
 import scala.Option;

@@ -1,6 +1,6 @@
 package dev.shuffled.spark;
 
-import dev.shuffled.spark.wire.Daemon;
+import dev.shuffled.spark.internal.wire.Daemon;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.LinkedHashMap;

@@ -1,6 +1,6 @@
 package dev.shuffled.spark;
 
-import dev.shuffled.spark.wire.Bytes;
+import dev.shuffled.spark.internal.wire.Bytes;
 import java.io.IOException;
 import java.io.OutputStream;
 import org.apache.spark.memory.MemoryConsumer;

@@ -1,12 +1,12 @@
 package dev.shuffled.spark;
 
-import dev.shuffled.spark.wire.AttemptReader;
-import dev.shuffled.spark.wire.Bytes;
-import dev.shuffled.spark.wire.Daemon;
-import dev.shuffled.spark.wire.LostAttempt;
-import dev.shuffled.spark.wire.Refusal;
-import dev.shuffled.spark.wire.StoredRecord;
-import dev.shuffled.spark.wire.Unreachable;
+import dev.shuffled.spark.internal.wire.AttemptReader;
+import dev.shuffled.spark.internal.wire.Bytes;
+import dev.shuffled.spark.internal.wire.Daemon;
+import dev.shuffled.spark.internal.wire.LostAttempt;
+import dev.shuffled.spark.internal.wire.Refusal;
+import dev.shuffled.spark.internal.wire.StoredRecord;
+import dev.shuffled.spark.internal.wire.Unreachable;
 import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.io.InputStream;

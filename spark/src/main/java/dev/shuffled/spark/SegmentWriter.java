@@ -1,7 +1,7 @@
 package dev.shuffled.spark;
 
-import dev.shuffled.spark.wire.AttemptWriter;
-import dev.shuffled.spark.wire.Bytes;
+import dev.shuffled.spark.internal.wire.AttemptWriter;
+import dev.shuffled.spark.internal.wire.Bytes;
 import java.io.IOException;
 import java.io.OutputStream;
 import org.apache.spark.SparkEnv;

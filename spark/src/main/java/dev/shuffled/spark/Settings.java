@@ -1,8 +1,8 @@
 package dev.shuffled.spark;
 
-import dev.shuffled.spark.wire.Client;
-import dev.shuffled.spark.wire.Patience;
-import dev.shuffled.spark.wire.Tls;
+import dev.shuffled.spark.internal.wire.Client;
+import dev.shuffled.spark.internal.wire.Patience;
+import dev.shuffled.spark.internal.wire.Tls;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;

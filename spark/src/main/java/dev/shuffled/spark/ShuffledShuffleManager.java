@@ -1,6 +1,6 @@
 package dev.shuffled.spark;
 
-import dev.shuffled.spark.wire.Client;
+import dev.shuffled.spark.internal.wire.Client;
 import org.apache.spark.ShuffleDependency;
 import org.apache.spark.SparkConf;
 import org.apache.spark.TaskContext;

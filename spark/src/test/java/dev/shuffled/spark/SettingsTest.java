@@ -4,7 +4,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
-import dev.shuffled.spark.wire.Daemon;
+import dev.shuffled.spark.internal.wire.Daemon;
 import java.net.InetAddress;
 import java.net.UnknownHostException;
 import java.util.List;

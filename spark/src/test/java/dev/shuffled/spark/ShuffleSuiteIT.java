@@ -2,7 +2,7 @@ package dev.shuffled.spark;
 
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
-import dev.shuffled.spark.wire.TestDaemon;
+import dev.shuffled.spark.internal.wire.TestDaemon;
 import java.nio.file.Path;
 import java.util.List;
 import org.apache.spark.ShuffleSuite;

@@ -5,7 +5,7 @@ import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertInstanceOf;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
-import dev.shuffled.spark.wire.TestDaemon;
+import dev.shuffled.spark.internal.wire.TestDaemon;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;

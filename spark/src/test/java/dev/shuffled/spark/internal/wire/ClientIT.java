@@ -1,4 +1,4 @@
-package dev.shuffled.spark.wire;
+package dev.shuffled.spark.internal.wire;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;

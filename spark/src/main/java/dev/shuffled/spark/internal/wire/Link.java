@@ -1,4 +1,4 @@
-package dev.shuffled.spark.wire;
+package dev.shuffled.spark.internal.wire;
 
 import java.io.BufferedInputStream;
 import java.io.IOException;

@@ -1,4 +1,4 @@
-package dev.shuffled.spark.wire;
+package dev.shuffled.spark.internal.wire;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
@@ -55,7 +55,8 @@ class GoldenFramesTest {
   }
 
   @ParameterizedTest
-  @CsvSource({"stored, hello of a writer", "stored, hello of a reader", "engine, hello that deletes", "engine, hello of an unsynced writer"})
+  @CsvSource({"stored, hello of a writer", "stored, hello of a reader", "engine, hello that deletes",
+      "engine, hello of an unsynced writer"})
   void encodesHello(String file, String name) throws IOException {
     Golden golden = Golden.find(file, name);
     Hello hello = new Hello();

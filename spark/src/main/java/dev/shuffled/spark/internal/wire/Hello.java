@@ -1,4 +1,4 @@
-package dev.shuffled.spark.wire;
+package dev.shuffled.spark.internal.wire;
 
 /** The first frame of a connection. Whatever a stored exchange does not use is sent as zero. */
 final class Hello {

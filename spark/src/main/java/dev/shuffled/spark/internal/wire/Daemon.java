@@ -1,4 +1,4 @@
-package dev.shuffled.spark.wire;
+package dev.shuffled.spark.internal.wire;
 
 /**
  * Where one daemon listens.
