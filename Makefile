@@ -1,7 +1,8 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 BUILD := CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=$(VERSION)"
 PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
-GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+GOLANGCI_LINT_VERSION := 2.12.2
+GOLANGCI_LINT ?= go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(GOLANGCI_LINT_VERSION)
 PYTHON_SOURCES := . ../loadtest/split ../spark ../examples/python-workers ../internal/testkit/compat/testdata
 VENV := $(CURDIR)/.venv/bin
 APIDIFF := golang.org/x/exp/cmd/apidiff@v0.0.0-20261211212107-2c960c75c82f
@@ -24,10 +25,10 @@ test: ## Run the Go tests
 race: ## Run them under the race detector
 	go test -race ./...
 
-lint: ## Run gofmt, go vet and golangci-lint, on every module
+lint: ## Run gofmt, go vet and golangci-lint on every module, and compile for macOS
 	@test -z "$$(gofmt -l .)" || { echo "gofmt would change:"; gofmt -l .; exit 1; }
 	go vet ./...
-	GOOS=darwin go vet ./...
+	GOOS=darwin go build -gcflags 'all=-N -l' ./... # unoptimized, which is quicker
 	$(GOLANGCI_LINT) run ./...
 	set -e; for module in loadtest/peers examples/counter; do (cd $$module; go vet ./...; $(GOLANGCI_LINT) run ./...); done
 
@@ -110,6 +111,7 @@ rules: ## Test the Prometheus rules (needs promtool)
 	promtool test rules deploy/prometheus/rules_test.yaml
 
 release: .venv/installed spark-jar ## Build archives, Python wheels, the Spark jar and checksums in dist/
+	GOOS=darwin go vet ./...
 	rm -rf dist
 	@set -e; for platform in $(PLATFORMS); do \
 		name=shuffled_$(VERSION)_$$platform; echo dist/$$name.tar.gz; \
