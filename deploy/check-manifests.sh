@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks that a real API server accepts deploy/kubernetes in a restricted namespace.
+# Checks that a real API server accepts every Kubernetes example in a restricted namespace.
 # It starts its own on loopback, and uses no other cluster. No pod runs.
 #
 # Needs etcd, kube-apiserver, kubectl, openssl and jq on PATH. API_PORT moves the server.
@@ -83,6 +83,9 @@ cp -R kubernetes-stored "$work/stored"
 cp "$work/manifests/token" "$work/stored/token"
 "${kube[@]}" apply --warnings-as-errors -k "$work/stored" || fail "the daemons for stored exchanges were not accepted as restricted"
 "${kube[@]}" apply --warnings-as-errors --validate=strict --dry-run=server -k kubernetes-spark || fail "Spark's driver was not accepted as restricted"
+cp -R ../examples/counter/kubernetes "$work/counter"
+cp "$work/manifests/token" "$work/counter/token"
+"${kube[@]}" apply --warnings-as-errors --validate=strict --dry-run=server -k "$work/counter" || fail "the keyed counter was not accepted as restricted"
 
 refusal=$(admit_pods '.spec.securityContext.runAsUser = 0' 2>&1) || true
 [[ $refusal == *'violates PodSecurity "restricted'* ]] || fail "the namespace does not refuse a Pod that runs as root: $refusal"
