@@ -16,7 +16,8 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
-// CancelConfig names a run to cancel. Only Exchange is required.
+// CancelConfig names a run to cancel. Only Exchange is required. Options about records, such as
+// buffers and compression, have no effect.
 type CancelConfig struct {
 	// Addrs are the run's daemons, as in [ConsumerConfig].
 	Addrs []string

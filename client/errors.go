@@ -15,8 +15,9 @@ var (
 	// a partition's state over MaxStateBytes.
 	ErrTooLarge error = frame.CodeTooLarge
 	// ErrConflict is two declarations that differ, two producers on one index, or a Fresh
-	// consumer that would inherit or displace. It is also fixed consumers mixed with members, and
-	// members that name different coordinators.
+	// consumer that would inherit or displace. It is also fixed consumers mixed with members,
+	// members that name different coordinators, a stored attempt that differs from the one that is
+	// committed, and a client that would use a stored run as one in memory.
 	ErrConflict error = frame.CodeConflict
 	// ErrNoMemory means that the daemon's budget cannot admit the exchange or client.
 	ErrNoMemory error = frame.CodeNoMemory
@@ -39,8 +40,8 @@ var (
 	// ErrDiskFull means that the daemon's disk, or its share of it, cannot hold a stored
 	// producer's records. That attempt is removed, and nothing else is affected.
 	ErrDiskFull error = frame.CodeDiskFull
-	// ErrDamaged is from a consumer of a stored exchange: a file is damaged or missing. It names
-	// the producers to run again.
+	// ErrDamaged means that a file of a stored exchange is damaged or missing. It names the
+	// producers to run again.
 	ErrDamaged error = frame.CodeDamaged
 	// ErrUnsupported means that the daemon is too old for what was asked of it, or has no
 	// directory for stored exchanges.

@@ -21,7 +21,7 @@ const (
 	mostStateBytes       = 1 << 30
 )
 
-// Origin says how a partition came to a member.
+// Origin says how a partition came to a member. It is 0 in any event but EventAssigned.
 type Origin uint8
 
 const (
@@ -33,6 +33,11 @@ const (
 	// it. No state comes with it.
 	OriginOrphaned = Origin(consume.OriginOrphaned)
 )
+
+// String returns "new", "handover" or "orphaned", and otherwise "none".
+func (o Origin) String() string {
+	return cmp.Or(map[Origin]string{OriginNew: "new", OriginHandover: "handover", OriginOrphaned: "orphaned"}[o], "none")
+}
 
 // newSession completes hello, and returns the consumer's logic and the names to connect to.
 func (c ConsumerConfig) newSession(now time.Time, hello *wire.Hello, names []string, driver session.Driver) (*consume.Consumer, []string, error) {

@@ -78,6 +78,11 @@ func (e *Error) Error() string { return e.Code.Error() + ": " + e.Message }
 // Unwrap returns the code.
 func (e *Error) Unwrap() error { return e.Code }
 
+// Is has two codes of stored exchanges also match the wider one that a program would test for.
+func (e *Error) Is(target error) bool {
+	return e.Code == CodeStored && target == CodeConflict || e.Code == CodeMissing && target == CodeDamaged
+}
+
 // Append implements [Message]. A long message is cut short.
 func (e *Error) Append(dst []byte) []byte {
 	dst = append(fields.AppendU16(dst, int(e.Code)), fields.Bit(e.Retry, 1))

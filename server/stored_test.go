@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/client"
-	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/store"
 	"github.com/shuffled-dev/shuffled/internal/testkit/faultproxy"
 	"github.com/shuffled-dev/shuffled/selector"
@@ -272,13 +271,13 @@ func TestARunIsStoredOrInMemoryButNotBoth(t *testing.T) {
 	live := stored
 	live.Store, live.Index = false, 1
 	ok(t, storeNumbered(t, stored, 0, 10, 8))
-	wantError(t, newProducer(t, live).Close(ctx), frame.CodeStored, "--store", "shuffled cancel")
+	wantError(t, newProducer(t, live).Close(ctx), client.ErrConflict, "--store", "shuffled cancel")
 	stored.Consumers = 2
 	wantError(t, storeNumbered(t, stored, 0, 10, 8), client.ErrConflict, "consumers 1", "consumers 2")
 	_, err := readNumbers(t, client.ConsumerConfig{Index: 1}, d.addr)
 	wantError(t, err, client.ErrInvalid, "index 1 is out of range")
 	_, err = readNumbers(t, client.ConsumerConfig{Group: true}, d.addr)
-	wantError(t, err, frame.CodeStored, "--index")
+	wantError(t, err, client.ErrConflict, "--index")
 
 	stored.Exchange, live.Exchange = "y", "y"
 	newProducer(t, live)

@@ -87,8 +87,8 @@ func TestAKilledMembersPartitionsMoveAndStatusShowsIt(t *testing.T) {
 func TestRecvSaysWhenItDropsAnotherMembersState(t *testing.T) {
 	t.Parallel()
 	d := launchDaemon(t, "")
-	d.client("send -c 2 -e stateful", withOpenText(t, "a\n"))
-	member, err := client.NewConsumer(client.ConsumerConfig{Addrs: d.Listen, Exchange: "stateful", Group: true, OnEvent: func(e client.Event) error {
+	d.client("send -c 2", withOpenText(t, "a\n"))
+	member, err := client.NewConsumer(client.ConsumerConfig{Addrs: d.Listen, Exchange: "x", Group: true, OnEvent: func(e client.Event) error {
 		if e.Kind == client.EventRevoked {
 			return e.HandOver([]byte("counts"))
 		}
@@ -96,10 +96,11 @@ func TestRecvSaysWhenItDropsAnotherMembersState(t *testing.T) {
 	}})
 	mustDo(t, err)
 	defer member.Close()
-	_, err = member.Next(t.Context())
+	ctx, stop := context.WithTimeout(t.Context(), testPatience)
+	defer stop()
+	_, err = member.Next(ctx)
 	mustDo(t, err)
-	recv := d.client("recv --group -e stateful")
-	ctx, stop := context.WithCancel(t.Context())
+	recv := d.client("recv --group")
 	read := inBackground(func() error { _, err := member.Next(ctx); return err })
 	recv.awaitStderr("dropping the state that another member handed over")
 	stop()

@@ -87,7 +87,7 @@ class Daemon:
         _running.discard(self)
         self._stack.close()
 
-    def check(self) -> None:
+    def _check(self) -> None:
         """Raise DaemonError, with the daemon's last words, if it has exited."""
         if (status := self._process.poll()) is not None:
             self._guard.kill()  # the process id is free for another to take
@@ -123,7 +123,7 @@ class Daemon:
     def _await_socket(self, path: Path) -> None:
         deadline = time.monotonic() + _START_SECONDS
         while time.monotonic() < deadline:
-            self.check()
+            self._check()
             with socket.socket(socket.AF_UNIX) as probe:
                 if probe.connect_ex(str(path)) == 0:
                     return

@@ -48,7 +48,7 @@ class CancelledError(Error):
 
 
 class UnsupportedError(Error):
-    """The daemon is too old for what was asked of it."""
+    """The daemon is too old for what was asked of it, or has no directory to store in."""
 
 
 class UnavailableError(Error):

@@ -129,7 +129,7 @@ class Pool:
         producer.abort("a worker failed" if self._failure else "every worker has returned")
 
     def _collect(self) -> None:
-        self._daemon.check()
+        self._daemon._check()
         pending = {i: w for i, w in enumerate(self._workers) if self._reports[i] < _DONE}
         multiprocessing.connection.wait([pipe for _, pipe in pending.values()], _CHECK_SECONDS)
         for index, (process, pipe) in pending.items():
