@@ -19,10 +19,10 @@ import (
 
 	"github.com/shuffled-dev/shuffled/internal/admin"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/internal/stream"
 	"github.com/shuffled-dev/shuffled/internal/transport/accept"
 	"github.com/shuffled-dev/shuffled/internal/transport/loop"
-	"github.com/shuffled-dev/shuffled/memseg"
 )
 
 // Server is a running daemon.

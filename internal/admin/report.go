@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/internal/exchange"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/internal/store"
-	"github.com/shuffled-dev/shuffled/memseg"
 )
 
 // Bounds on a report. What is left out is what has the least to do with any trouble.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
-	"github.com/shuffled-dev/shuffled/memseg"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 )
 
 func snapshotOf(exchanges ...exchange.Status) Snapshot {

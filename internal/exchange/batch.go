@@ -7,8 +7,8 @@ import (
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange/progress"
 	"github.com/shuffled-dev/shuffled/internal/exchange/route"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/internal/rules"
-	"github.com/shuffled-dev/shuffled/memseg"
 )
 
 // receiveBatch checks a batch, routes it into the logs and charges for it. If it lies in

@@ -6,9 +6,9 @@ import (
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange/progress"
 	"github.com/shuffled-dev/shuffled/internal/ring"
+	"github.com/shuffled-dev/shuffled/internal/subpartition"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/selector"
-	"github.com/shuffled-dev/shuffled/subpartition"
 )
 
 // channel is one consumer index of a run: its log, and the Ends that it has had. It

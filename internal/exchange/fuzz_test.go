@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/internal/wire"
-	"github.com/shuffled-dev/shuffled/memseg"
 )
 
 // script turns a fuzzer's bytes into choices. When they run out, every choice is 0.

@@ -15,11 +15,11 @@ import (
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/testkit/check"
 	"github.com/shuffled-dev/shuffled/internal/testkit/transcript"
 	"github.com/shuffled-dev/shuffled/internal/wire"
-	"github.com/shuffled-dev/shuffled/memseg"
 	"github.com/shuffled-dev/shuffled/selector"
 )
 

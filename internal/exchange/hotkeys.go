@@ -12,7 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/shuffled-dev/shuffled/frame"
-	"github.com/shuffled-dev/shuffled/memseg"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/selector"
 )
 

@@ -21,9 +21,9 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/exchange/history"
 	"github.com/shuffled-dev/shuffled/internal/exchange/route"
 	"github.com/shuffled-dev/shuffled/internal/exchange/share"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/wire"
-	"github.com/shuffled-dev/shuffled/memseg"
 )
 
 // Shared is what the hubs of one daemon have in common.

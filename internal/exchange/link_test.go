@@ -9,9 +9,9 @@ import (
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/testkit/check"
-	"github.com/shuffled-dev/shuffled/memseg"
 )
 
 func TestFramesSurviveAnySplitInEitherDirection(t *testing.T) {

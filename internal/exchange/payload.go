@@ -1,6 +1,6 @@
 package exchange
 
-import "github.com/shuffled-dev/shuffled/subpartition"
+import "github.com/shuffled-dev/shuffled/internal/subpartition"
 
 // span is whole fragments at the start of a view's backlog.
 type span struct {

@@ -6,9 +6,9 @@ import (
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/buffers"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/internal/ring"
 	"github.com/shuffled-dev/shuffled/internal/rules"
-	"github.com/shuffled-dev/shuffled/memseg"
 )
 
 var errRecalled = frame.Retryf(frame.CodeNoMemory, "the daemon has taken back memory that it had lent, for another client")

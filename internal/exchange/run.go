@@ -11,8 +11,8 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/exchange/budget"
 	"github.com/shuffled-dev/shuffled/internal/exchange/history"
 	"github.com/shuffled-dev/shuffled/internal/rules"
+	"github.com/shuffled-dev/shuffled/internal/subpartition"
 	"github.com/shuffled-dev/shuffled/selector"
-	"github.com/shuffled-dev/shuffled/subpartition"
 )
 
 // state is where a run is in its life. It only moves down this list.

@@ -6,11 +6,11 @@ import (
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange/route"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/store/disk"
 	"github.com/shuffled-dev/shuffled/internal/store/format"
 	"github.com/shuffled-dev/shuffled/internal/wire"
-	"github.com/shuffled-dev/shuffled/memseg"
 )
 
 // NewWriter answers a producer's Hello. It does not block. connBytes is the memory that the

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/internal/store/format"
-	"github.com/shuffled-dev/shuffled/memseg"
 )
 
 const (

@@ -24,10 +24,10 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/exchange/budget"
 	"github.com/shuffled-dev/shuffled/internal/exchange/history"
 	"github.com/shuffled-dev/shuffled/internal/exchange/route"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/store/disk"
 	"github.com/shuffled-dev/shuffled/internal/store/format"
-	"github.com/shuffled-dev/shuffled/memseg"
 )
 
 // Config describes a store.

@@ -7,10 +7,10 @@ import (
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/buffers"
 	"github.com/shuffled-dev/shuffled/internal/exchange/route"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/store/disk"
 	"github.com/shuffled-dev/shuffled/internal/store/format"
-	"github.com/shuffled-dev/shuffled/memseg"
 )
 
 const (

@@ -13,8 +13,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/internal/rules"
-	"github.com/shuffled-dev/shuffled/memseg"
 	"github.com/shuffled-dev/shuffled/selector"
 )
 

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shuffled-dev/shuffled/memseg"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 )
 
 const (

@@ -1,6 +1,6 @@
 package budget
 
-import "github.com/shuffled-dev/shuffled/memseg"
+import "github.com/shuffled-dev/shuffled/internal/memseg"
 
 // maxRegions keeps one event loop's mappings far below the system's limit for a process.
 const maxRegions = 2048

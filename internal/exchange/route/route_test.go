@@ -10,10 +10,10 @@ import (
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange/route"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
+	"github.com/shuffled-dev/shuffled/internal/subpartition"
 	"github.com/shuffled-dev/shuffled/internal/testkit/check"
-	"github.com/shuffled-dev/shuffled/memseg"
 	"github.com/shuffled-dev/shuffled/selector"
-	"github.com/shuffled-dev/shuffled/subpartition"
 )
 
 const consumers = 5

@@ -2,7 +2,7 @@ package route
 
 import (
 	"github.com/shuffled-dev/shuffled/frame"
-	"github.com/shuffled-dev/shuffled/memseg"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/selector"
 )
 

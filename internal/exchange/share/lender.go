@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/internal/exchange/budget"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/internal/transport"
-	"github.com/shuffled-dev/shuffled/memseg"
 )
 
 // reviewGap is how long a ring may stay far larger than its log needs.

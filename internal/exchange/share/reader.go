@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
+	"github.com/shuffled-dev/shuffled/internal/subpartition"
 	"github.com/shuffled-dev/shuffled/internal/transport"
 	"github.com/shuffled-dev/shuffled/internal/wire"
-	"github.com/shuffled-dev/shuffled/memseg"
-	"github.com/shuffled-dev/shuffled/subpartition"
 )
 
 // retryGap is how long a reader asks for no new ring, after it could not have one.

@@ -3,8 +3,8 @@ package share
 import (
 	"time"
 
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/internal/transport"
-	"github.com/shuffled-dev/shuffled/memseg"
 )
 
 // A small ring stays in the processor's cache, so rings start small and double as needed.

@@ -11,11 +11,11 @@ import (
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange/budget"
 	"github.com/shuffled-dev/shuffled/internal/exchange/share"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
+	"github.com/shuffled-dev/shuffled/internal/subpartition"
 	"github.com/shuffled-dev/shuffled/internal/testkit/check"
 	"github.com/shuffled-dev/shuffled/internal/transport"
 	"github.com/shuffled-dev/shuffled/internal/wire"
-	"github.com/shuffled-dev/shuffled/memseg"
-	"github.com/shuffled-dev/shuffled/subpartition"
 )
 
 // pattern is every log's contents, over and over. Its length is prime, so no ring divides it.

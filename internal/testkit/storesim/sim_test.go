@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/internal/testkit/fakedisk"
-	"github.com/shuffled-dev/shuffled/memseg"
 )
 
 var (

@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 	"github.com/shuffled-dev/shuffled/internal/store/format"
 	"github.com/shuffled-dev/shuffled/internal/testkit/fakedisk"
-	"github.com/shuffled-dev/shuffled/memseg"
 	"github.com/shuffled-dev/shuffled/selector"
 )
 

@@ -9,7 +9,7 @@ package subpartition
 import (
 	"math"
 
-	"github.com/shuffled-dev/shuffled/memseg"
+	"github.com/shuffled-dev/shuffled/internal/memseg"
 )
 
 // Config shapes a partition.

@@ -1,6 +1,6 @@
 package subpartition
 
-import "github.com/shuffled-dev/shuffled/memseg"
+import "github.com/shuffled-dev/shuffled/internal/memseg"
 
 // View is one consumer's place in a log, after Flink's ResultSubpartitionView. Bytes
 // before its head are confirmed, those between head and cursor are sent, and the
