@@ -26,10 +26,15 @@ final class MapWriter<K, V, C> extends ShuffleWriter<K, V> {
     segments = new SegmentWriter(settings, shuffle, task, metrics);
   }
 
+  /** Reports whether each row is serialized before the next is asked for. Otherwise the writer holds on to rows. */
+  static boolean serializesAtOnce(ShuffleDependency<?, ?, ?> dependency) {
+    return dependency.serializer().supportsRelocationOfSerializedObjects() && !dependency.mapSideCombine();
+  }
+
   @Override
   public void write(Iterator<Product2<K, V>> rows) throws IOException {
     try (segments) {
-      if (dependency.serializer().supportsRelocationOfSerializedObjects() && !dependency.mapSideCombine()) {
+      if (serializesAtOnce(dependency)) {
         writeBuffered(rows);
       } else {
         writeSorted(rows);

@@ -4,8 +4,6 @@ import dev.shuffled.spark.internal.wire.Client;
 import org.apache.spark.ShuffleDependency;
 import org.apache.spark.SparkConf;
 import org.apache.spark.TaskContext;
-import org.apache.spark.shuffle.BlockingShuffleManager;
-import org.apache.spark.shuffle.ShuffleBlockResolver;
 import org.apache.spark.shuffle.ShuffleHandle;
 import org.apache.spark.shuffle.ShuffleReadMetricsReporter;
 import org.apache.spark.shuffle.ShuffleReader;
@@ -15,18 +13,23 @@ import org.apache.spark.shuffle.sort.SortShuffleManager;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
-/** The value of spark.shuffle.manager. It keeps shuffles on shuffled, and leaves to Spark's own manager those that do not fit. */
-public final class ShuffledShuffleManager implements BlockingShuffleManager {
+/**
+ * The value of spark.shuffle.manager. It keeps shuffles on shuffled, and leaves to Spark's own manager those that do not fit.
+ *
+ * <p>It extends that manager because Spark SQL copies every row for any other. Unregistering is inherited: every executor is told to, so
+ * what is on shuffled is deleted by the {@link Driver} alone.
+ */
+public final class ShuffledShuffleManager extends SortShuffleManager {
   private static final Logger LOG = LoggerFactory.getLogger(ShuffledShuffleManager.class);
+  private static final String SQL_ROW = "org.apache.spark.sql.catalyst.InternalRow";
 
   private final SparkConf conf;
   private final Settings settings;
-  private final SortShuffleManager fallback;
 
   public ShuffledShuffleManager(SparkConf conf) {
+    super(conf);
     this.conf = conf;
     settings = Settings.of(conf);
-    fallback = new SortShuffleManager(conf);
   }
 
   @Override
@@ -35,7 +38,11 @@ public final class ShuffledShuffleManager implements BlockingShuffleManager {
     if (partitions > Client.MAX_CHANNELS) {
       LOG.warn("Shuffle {} has {} partitions, and shuffled's limit is {}. It falls back to Spark's own shuffle, so its maps run again if "
           + "their executor is lost. Use fewer partitions to keep it on shuffled.", shuffleId, partitions, Client.MAX_CHANNELS);
-      return fallback.registerShuffle(shuffleId, dependency);
+      return super.registerShuffle(shuffleId, dependency);
+    }
+    if (dependency.valueClassName().equals(SQL_ROW) && !MapWriter.serializesAtOnce(dependency)) { // SQL reuses the object of a row
+      LOG.warn("Shuffle {} has SQL rows with a serializer that shuffled cannot use. It falls back to Spark's own shuffle.", shuffleId);
+      return super.registerShuffle(shuffleId, dependency);
     }
     dependency.setShuffleMergeAllowed(false); // push-based shuffle would look for local files
     return new StoredShuffle<>(shuffleId, dependency, Driver.exchange(conf, shuffleId));
@@ -47,7 +54,7 @@ public final class ShuffledShuffleManager implements BlockingShuffleManager {
     if (handle instanceof StoredShuffle) {
       return new MapWriter<>(settings, (StoredShuffle<K, V, ?>) handle, task, metrics);
     }
-    return fallback.getWriter(handle, mapId, task, metrics);
+    return super.getWriter(handle, mapId, task, metrics);
   }
 
   @Override
@@ -60,22 +67,6 @@ public final class ShuffledShuffleManager implements BlockingShuffleManager {
       SegmentReader.Range range = new SegmentReader.Range(startMap, endMap, startPartition, endPartition);
       return new ReduceReader<>(shuffle, new SegmentReader(settings, shuffle, range, task, metrics), task, metrics);
     }
-    return fallback.getReader(handle, startMap, endMap, startPartition, endPartition, task, metrics);
-  }
-
-  /** Every executor is told this, so what is on shuffled is deleted by the {@link Driver} alone. */
-  @Override
-  public boolean unregisterShuffle(int shuffleId) {
-    return fallback.unregisterShuffle(shuffleId);
-  }
-
-  @Override
-  public ShuffleBlockResolver shuffleBlockResolver() {
-    return fallback.shuffleBlockResolver();
-  }
-
-  @Override
-  public void stop() {
-    fallback.stop();
+    return super.getReader(handle, startMap, endMap, startPartition, endPartition, task, metrics);
   }
 }

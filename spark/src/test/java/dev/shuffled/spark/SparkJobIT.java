@@ -23,6 +23,7 @@ import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaSparkContext;
 import org.apache.spark.rdd.ShuffledRDD;
 import org.apache.spark.serializer.KryoSerializer;
+import org.apache.spark.sql.catalyst.InternalRow;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.BeforeAll;
@@ -32,6 +33,7 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.ValueSource;
 import scala.Tuple2;
+import scala.reflect.ClassTag;
 
 /** Short jobs in one local Spark application, on two daemons. */
 @Timeout(120)
@@ -162,6 +164,15 @@ class SparkJobIT {
     assertRows(shuffled, 10);
     dropShuffles();
     assertEquals(MAPS, assertRows(shuffled, 10).size());
+  }
+
+  @Test
+  void sqlRowsThatWouldBeHeldFallBack() {
+    var rows = spark.parallelizePairs(List.of(new Tuple2<>(1, new InternalRow(7))), 1).rdd();
+    JavaPairRDD<Integer, InternalRow> typed = new JavaPairRDD<>(rows, ClassTag.apply(Integer.class), ClassTag.apply(InternalRow.class));
+    var shuffled = typed.partitionBy(new HashPartitioner(2));
+    assertEquals(List.of(new InternalRow(7)), shuffled.lookup(1));
+    assertFalse(dependency(shuffled).shuffleHandle() instanceof StoredShuffle);
   }
 
   @Test
