@@ -13,6 +13,7 @@ until address=$(grep '"serving"' "$work/log" | grep -o '127\.0\.0\.1:[0-9]*'); d
 	sleep 0.1
 done
 
+export SPARK_LOCAL_IP=${SPARK_LOCAL_IP:-127.0.0.1}
 spark-submit --jars "$root/spark/target/shuffled-spark.jar" \
 	--conf spark.shuffle.manager=dev.shuffled.spark.ShuffledShuffleManager \
 	--conf spark.shuffle.sort.io.plugin.class=dev.shuffled.spark.ShuffledDataIO \

@@ -45,7 +45,8 @@ final class Driver implements ShuffleDriverComponents {
     try {
       awaitDaemon();
     } catch (IOException e) {
-      throw new UncheckedIOException("Spark cannot use shuffled (see the spark.shuffled.* settings): " + e.getMessage(), e);
+      throw new UncheckedIOException(
+          "Spark cannot use shuffled (its settings are spark.shuffled.addresses, token, tokenFile and tls.*): " + e.getMessage(), e);
     }
     // On by default, it keeps every executor that has run a map, wherever the output is.
     conf.setIfMissing("spark.dynamicAllocation.shuffleTracking.enabled", "false");

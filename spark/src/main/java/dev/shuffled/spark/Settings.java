@@ -90,6 +90,10 @@ record Settings(Addresses addresses, Client client, Duration timeout, Duration l
 
   private static Path file(SparkConf conf, String key) {
     Path file = conf.contains(key) ? Path.of(conf.get(key)) : null;
+    // An executor that cannot start is replaced without end, and the driver never hears why. YARN puts --files where executors start.
+    if (file != null && !file.isAbsolute() && !conf.get("spark.master", "local").matches("local(\\[.*])?|yarn")) {
+      throw new IllegalArgumentException(key + " is " + file + ", and executors start in other directories: give an absolute path");
+    }
     if (file != null && !Files.isReadable(file)) {
       throw new IllegalArgumentException(key + " is " + file + ", which cannot be read: the driver and every executor need it");
     }

@@ -55,6 +55,14 @@ class SettingsTest {
     assertTrue(message.contains(explanation), message);
   }
 
+  @ParameterizedTest
+  @CsvSource({Settings.TOKEN_FILE, Settings.TLS_CA})
+  void aClusterNeedsAbsolutePaths(String key) {
+    SparkConf conf = conf("a:1").setMaster("local-cluster[2,1,1024]").set(key, "pom.xml");
+    String message = assertThrows(IllegalArgumentException.class, () -> Settings.of(conf)).getMessage();
+    assertTrue(message.contains("give an absolute path"), message);
+  }
+
   @Test
   void onlyANameWithSeveralAddressesIsExpanded() {
     assertEquals(
