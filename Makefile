@@ -116,7 +116,7 @@ release: .venv/installed spark-jar ## Build archives, Python wheels, the Spark j
 	@set -e; for platform in $(PLATFORMS); do \
 		name=shuffled_$(VERSION)_$$platform; echo dist/$$name.tar.gz; \
 		GOOS=$${platform%_*} GOARCH=$${platform#*_} $(BUILD) -o dist/$$name/shuffled ./cmd/shuffled; \
-		cp -R README.md docs dist/$$name; \
+		git archive HEAD README.md CONTRIBUTING.md docs deploy examples | tar -x -C dist/$$name; \
 		tar -C dist -czf dist/$$name.tar.gz $$name; \
 		rm -r dist/$$name; \
 		(cd python && SHUFFLED_WHEEL_PLATFORM=$$platform SHUFFLED_WHEEL_VERSION=$(VERSION) $(VENV)/hatchling build -t wheel -d ../dist); \
