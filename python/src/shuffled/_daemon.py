@@ -53,7 +53,7 @@ class Daemon:
         disk: str | int | None = None,
         keep: float | None = None,
     ) -> None:
-        flags = ["--listen=unix:socket", "--admin=off", "--log-level=error", "--log-format=json"]
+        flags = ["--listen=unix:socket", "--admin=off", "--log-level=error", "--log-format=console"]
         flags += _flags(memory, data_dir, disk, keep)
         command = find_command()
         too_long = len(os.fsencode(tempfile.gettempdir())) > _MAX_DIRECTORY_BYTES
