@@ -117,7 +117,7 @@ func (w *world) newProducer(d *daemon, what data) *producer {
 	p := &producer{w: w, data: what, startedAt: w.ledger.begin(d, what, unsynced)}
 	p.core = produce.New(w.now, fmt.Sprint(d.number), hello, 1<<20, session.Driver{Notify: func() {}, Hurry: func() {}})
 	p.link = newLink(&p.core.Link, d)
-	w.trace("%+v starts at daemon %d", what, d.number)
+	w.trace("%+v starts at daemon %d, as %016x", what, d.number, hello.Position.Incarnation)
 	return p
 }
 

@@ -41,7 +41,8 @@ func (w *world) share(d data, channel int) (records []string) {
 type slot struct {
 	promised bool // an attempt's Close has succeeded,
 	data     data // with this
-	harmedAt int  // when a file of it was last altered; 0 once it has been stored again since
+	since    int  // when that attempt started
+	harmedAt int  // when a file of it was last altered
 	attempts int
 	unsynced bool // one of them has been
 }
@@ -93,7 +94,7 @@ func (l *ledger) closed(p *producer) {
 			w.failf("%+v and %+v both succeeded at one daemon", s.data, p.data)
 		}
 		if w.note("attempt succeeded"); p.startedAt > s.harmedAt {
-			s.promised, s.data, s.harmedAt = true, p.data, 0
+			s.promised, s.data, s.since = true, p.data, p.startedAt
 		}
 		return
 	}
@@ -179,7 +180,7 @@ func (l *ledger) checkPromises() {
 	for _, d := range w.daemons {
 		for producer := range w.declaration.Producers {
 			s := l.slot(d, producer)
-			if !s.promised || s.harmedAt > 0 {
+			if !s.promised || s.harmedAt > s.since {
 				continue
 			}
 			var want []string

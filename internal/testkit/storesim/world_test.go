@@ -160,6 +160,7 @@ func (w *world) harm(d *daemon) {
 	if kind == format.Tombstone {
 		return
 	}
+	w.trace("harming %s", file)
 	w.ledger.harm(d, int(name.Producer))
 	d.disk.Alter(file, func(b []byte) []byte {
 		switch n := w.random.IntN(6); {
