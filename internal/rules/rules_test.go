@@ -21,6 +21,10 @@ func checkHello(change func(*wire.Hello)) *frame.Error {
 
 func TestEachLimitOfAHelloIsExactAndNamedInTheError(t *testing.T) {
 	text := func(n int) string { return strings.Repeat("x", n) }
+	member := func(h *wire.Hello) *wire.Hello {
+		h.Consumer, h.Features, h.MemberTimeout = true, wire.FeatureGroups, time.Second
+		return h
+	}
 	for _, tt := range []struct {
 		set       func(*wire.Hello, int)
 		good, bad int
@@ -41,6 +45,10 @@ func TestEachLimitOfAHelloIsExactAndNamedInTheError(t *testing.T) {
 		{func(h *wire.Hello, n int) { h.Position.Incarnation = uint64(n) }, 1, 0, "the incarnation is 0*"},
 		{func(h *wire.Hello, n int) { h.Position.Index = n }, 0, -1, "index -1 is out of range*"},
 		{func(h *wire.Hello, n int) { h.Consumer, h.Position.Index = true, n }, 32767, 32768, "index 32768 *32767"},
+		{func(h *wire.Hello, n int) { member(h).MemberTimeout = time.Duration(n) * time.Millisecond }, 100, 99, "the member timeout is 99ms*100ms*"},
+		{func(h *wire.Hello, n int) { member(h).MemberTimeout = time.Duration(n) * time.Minute }, 60, 61, "the member timeout is 1h1m0s*1h0m0s"},
+		{func(h *wire.Hello, n int) { member(h).Position.Index = n }, 0, 1, "a member * takes no index*"},
+		{func(h *wire.Hello, n int) { member(h).Fresh = n == 1 }, 0, 1, "a member * cannot be fresh*"},
 		{func(h *wire.Hello, n int) { h.Position.Index = n }, 1, 2, "producer index 2 * from 0 to 1"},
 		{func(h *wire.Hello, n int) { h.Position.Index, h.Declaration.Producers = 5, n }, 0, 1, "producer index 5 *"},
 		{func(h *wire.Hello, n int) { h.Position.Next, h.Sent = 3, uint64(n) }, 3, 2, "the producer claims 3 batches confirmed out of 2 sent"},

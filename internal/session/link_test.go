@@ -40,6 +40,17 @@ func TestBackoffGrowsUntilAConnectionIsOfUse(t *testing.T) {
 	check.Equal(t, p.d.backoff, 5*time.Millisecond)
 }
 
+func TestALinksLimitOnBackoffShortensItAndNeverLengthensIt(t *testing.T) {
+	for limit, want := range map[time.Duration]time.Duration{30 * time.Millisecond: 30 * time.Millisecond, time.Minute: time.Second} {
+		p := newProducer(t, shape(1, 1))
+		p.LimitBackoff(limit)
+		for range 10 {
+			p.d.cut()
+		}
+		check.Equal(t, p.d.backoff, want)
+	}
+}
+
 func TestOnlyNewDataResetsTheBackoff(t *testing.T) {
 	p := readyProducer(t, 1)
 	p.add("a")
