@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/buffers"
 	"github.com/shuffled-dev/shuffled/internal/session"
 	"github.com/shuffled-dev/shuffled/internal/session/consume"
 	"github.com/shuffled-dev/shuffled/internal/session/produce"
@@ -202,6 +203,10 @@ func (d *daemon) write() bool {
 			d.credit += int(binary.LittleEndian.Uint64(payload))
 		case h.Type == frame.TypeHeartbeat && len(payload) == 0:
 			d.heartbeats++
+		case h.Type == wire.TypeList:
+			d.heard = append(d.heard, "list")
+		case h.Type == wire.TypeRead:
+			d.heard = append(d.heard, fetchLine(d.r.t, payload))
 		default:
 			d.heard = append(d.heard, transcript.Line(h.Type, payload))
 		}
@@ -223,6 +228,28 @@ func (d *daemon) hearsLast(patterns ...string) {
 	d.r.settle()
 	d.heard = d.heard[max(0, len(d.heard)-len(patterns)):]
 	d.hears(patterns...)
+}
+
+// countedMemory lends buffers, as memory that is shared with a daemon does. No garbage collector
+// frees those. It spoils each one that comes back, so that a later use shows.
+type countedMemory struct {
+	t    *testing.T
+	lent []*buffers.Buffer
+}
+
+func (m *countedMemory) Get(n int) *buffers.Buffer {
+	b := &buffers.Buffer{B: make([]byte, n), Owner: m}
+	m.lent = append(m.lent, b)
+	return b
+}
+
+func (m *countedMemory) Take(b *buffers.Buffer) {
+	i := slices.Index(m.lent, b)
+	if i < 0 {
+		m.t.Fatal("a buffer was freed twice")
+	}
+	m.lent = slices.Delete(m.lent, i, i+1)
+	clear(b.B)
 }
 
 func text(bytes int) string { return strings.Repeat("v", bytes) }
