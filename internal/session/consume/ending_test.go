@@ -1,0 +1,148 @@
+package consume_test
+
+import (
+	"testing"
+
+	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/testkit/check"
+	"github.com/shuffled-dev/shuffled/internal/wire"
+)
+
+func TestAPartitionIsReportedEndedOnceItsProducersKnow(t *testing.T) {
+	for name, know := range map[string]func(*consumer){
+		"the daemon says so": func(c *consumer) { c.b.input(0, 1, 0, done); c.pass(tick) },
+		"its run is over":    func(c *consumer) { c.b.close(frame.CodeFinished) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c, f := newOwner(t)
+			f.end()
+			c.reads("empty")
+			c.pass(tick)
+			c.a.hearsOf("holding")
+			know(c)
+			c.a.hearsOf("holding", "holding 0@1 ended")
+		})
+	}
+}
+
+func TestAManualMemberIsAskedUntilItConfirmsAnEnd(t *testing.T) {
+	c, f := newOwner(t, manual)
+	f.send("a")
+	c.reads("a")
+	c.forget()
+	c.pass(tick)
+	c.wasNotified(false)
+	c.reads("empty")
+
+	f.end()
+	c.reads("confirm needed", "empty")
+	c.pass(2 * grace)
+	c.a.hearsOf("holding")
+	c.forget()
+	c.pass(tick)
+	c.wasNotified(true)
+	c.reads("confirm needed")
+
+	c.Confirm()
+	c.forget()
+	c.pass(tick)
+	c.wasNotified(false)
+	c.b.input(0, 1, 0, at(2, 0), done)
+	c.reads("empty")
+	c.a.hearsOf("holding", "holding 0@1 ended")
+}
+
+func TestAPartitionThatIsGoingIsNotReportedEnded(t *testing.T) {
+	for kind, holding := range map[uint8][]string{wire.OrderRevoke: nil, wire.OrderDrop: {"holding 0@1 nothing"}} {
+		c, _ := newOwner(t)
+		c.b.input(0, 1, 0, done)
+		c.order(kind, 0, 1, 0)
+		c.pass(tick)
+		c.a.hearsOf("holding", holding...)
+	}
+}
+
+func TestAPartitionEndsWhileTheApplicationWaitsForAHeader(t *testing.T) {
+	c, _ := newOwner(t, func(s *setup) { s.shape.CSVHeader = true })
+	c.b.input(0, 1, 0, done)
+	_, known := c.Schema(c.now)
+	check.Equal(t, known, false)
+	c.a.hearsOf("holding", "holding 0@1 ended")
+}
+
+func TestADaemonsWordThatTheRunIsOverHoldsForEveryPartition(t *testing.T) {
+	c := newMember(t)
+	c.own(0, 1)
+	c.b.close(frame.CodeFinished)
+	c.a.hears("holding 0@1 ended")
+	c.assign(1, 1)
+	c.reads("Inherited", "Assigned 1@1 new", "Inherited", "empty")
+	c.a.hears("claim 1@1 *", "holding 1@1 ended")
+}
+
+func TestAMemberStaysUntilItIsDismissed(t *testing.T) {
+	for name, dismiss := range map[string]func(*consumer){
+		"by a phase": func(c *consumer) { c.a.phase(wire.PhaseEnded | wire.PhaseDismissed) },
+		"by a close": func(c *consumer) { c.a.close(frame.CodeFinished) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newMember(t, names([]string{"a"}, []string{"other"}, []string{"b"}))
+			c.a.phase(wire.PhaseEnded)
+			c.daemons[1].close(frame.CodeAlreadyFinished)
+			c.reads("empty")
+			c.a.hears("phase ended")
+			c.b.hears()
+			dismiss(c)
+			c.reads("empty")
+			c.b.hears("close " + frame.Errorf(frame.CodeFinished, "*").Error())
+		})
+	}
+}
+
+func TestTheCoordinatorsCloseTakesThePartitionsWhoseEndsWereNotSeen(t *testing.T) {
+	c, f := newOwner(t)
+	c.own(1, 1)
+	f.end()
+	c.reads("empty")
+	c.a.close(frame.CodeFinished)
+	c.reads("Lost 1@1", "empty")
+	c.b.close(frame.CodeFinished)
+	c.reads("EOF")
+}
+
+func TestAMemberThatCameAfterTheEndFails(t *testing.T) {
+	for name, tell := range map[string]func(*consumer){
+		"a phase": func(c *consumer) { c.a.phase(wire.PhaseEnded | wire.PhaseLate) },
+		"a close": func(c *consumer) { c.a.close(frame.CodeAlreadyFinished) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c, _ := newOwner(t)
+			tell(c)
+			is(t, c.Err(), frame.CodeAlreadyFinished)
+			c.b.hears("close *")
+		})
+	}
+}
+
+func TestAMemberThatTookPartHasNotComeAfterTheEnd(t *testing.T) {
+	for name, takePart := range map[string]func(*consumer){
+		"it read a record":     func(c *consumer) { c.own(0, 1); c.b.input(0, 1, 0).send("a"); c.reads("a") },
+		"it was sent a parcel": func(c *consumer) { c.store(chunksOf(1, nil)...) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newMember(t)
+			takePart(c)
+			c.a.close(frame.CodeAlreadyFinished)
+			check.Equal(t, c.Err(), nil)
+		})
+	}
+}
+
+func TestAMemberKeepsItsPartitionsOnceTheGroupsInputHasEnded(t *testing.T) {
+	c := newMember(t)
+	c.own(0, 1)
+	c.b.close(frame.CodeFinished)
+	c.a.phase(wire.PhaseEnded)
+	c.a.close(frame.CodeFinished)
+	c.reads("Inherited", "EOF")
+}
