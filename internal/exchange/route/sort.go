@@ -21,10 +21,7 @@ const SorterBytes = 2*12*frame.MaxBatchRecords + 8*selector.MaxKeyGroups + 16*fr
 // log 0. A broadcast goes to channel 0 alone. After an error, add has not been called.
 func (s *Sorter) Sort(from *Source, b frame.Batch, add func(channel, bytes int, records []memseg.Piece)) error {
 	r := &s.router
-	if r.fragments = r.fragments[:0]; len(r.shares) < from.Routing.Consumers {
-		r.shares = make([]share, from.Routing.Consumers)
-	}
-	pieces, err := r.split(from, b)
+	pieces, err := r.plan(from, b)
 	if err != nil {
 		return err
 	}
