@@ -59,6 +59,7 @@ func TestEachPartOfAShapeIsClaimedFor(t *testing.T) {
 		{func(s *Shape) { s.SlackBytes = 5 }, 5, 0},
 		{func(s *Shape) { s.Departed, s.DepartedBytes = 1, 5 }, 5, departedBytes + 3*CursorBytes},
 		{func(s *Shape) { s.Reports = 7 }, 0, CursorBytes},
+		{func(s *Shape) { s.Members, s.GroupBytes = 3, 5 }, 0, 5},
 		{func(s *Shape) { s.LayerBytesEach, s.LayerBytes = 10, 1 }, 0, 51},
 		{func(s *Shape) { s.Declaration.Partitioner = uint8(selector.Rescale) }, 0, -3 * CursorBytes},
 	} {
@@ -118,4 +119,23 @@ func TestMemoryPinnedByClosedConnectionsIsWorthWaitingFor(t *testing.T) {
 	old.Unpin(2000)
 	check.Equal(t, c.Grow(start, sized(poolBytes+1)).Lent, false)
 	check.Equal(t, c.Grow(start, sized(poolBytes)), nil)
+}
+
+func TestALoopSharesOnlySoManyRegionsAtOnce(t *testing.T) {
+	d := newDaemon(t)
+	loans := NewSharedLoans(d.Pool, &d.Demand)
+	for range maxRegions {
+		check.Equal(t, loans.Borrow(1), true)
+	}
+	check.Equal(t, loans.Borrow(1), false)
+	loans.Repay(1)
+	check.Prints(t, []bool{loans.Borrow(1), loans.Borrow(1)}, "[true false]")
+}
+
+func TestNothingIsSharedWhileAClaimWaits(t *testing.T) {
+	d := newDaemon(t)
+	loans := NewSharedLoans(d.Pool, &d.Demand)
+	check.Equal(t, loans.Borrow(1), true)
+	check.Equal(t, d.claim().Grow(start, sized(poolBytes)).Lent, true)
+	check.Equal(t, loans.Borrow(1), false)
 }

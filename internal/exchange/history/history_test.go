@@ -60,9 +60,9 @@ func TestTheOldestEndingsAreForgottenBySize(t *testing.T) {
 	key := func(n int) Key { return Key{fmt.Sprintf("%016d", n), "12345678"} }
 	add := func(n int) { // of 1 KiB
 		endings.Add(key(n), &Ending{
-			At: start, Word: &frame.Error{Message: strings.Repeat("x", 1024-endingBytes-24-24-16)},
+			At: start, Word: &frame.Error{Message: strings.Repeat("x", 1024-endingBytes-24-32-16)},
 			History:   wire.History{Finished: []uint64{1, 2}, Failed: []uint64{3}},
-			Producers: Indexes{Count: 96}, Consumers: Indexes{Count: 32},
+			Producers: Indexes{Count: 96}, Consumers: Indexes{Count: 32}, Restarting: []uint64{4},
 		})
 	}
 	const room = endingsBytes / 1024

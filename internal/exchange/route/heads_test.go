@@ -18,6 +18,7 @@ func FuzzHeads(f *testing.F) {
 	}
 	f.Add([]byte{0x80, 0x80, 0x80, 0x80, 0, 0}, uint16(6), false)
 	f.Add([]byte{0, 0x80, 0x80, 0x80, 0x80, 0}, uint16(6), false)
+	f.Add([]byte{5, 0x80, 0x80, 0x80, 0x80, 0}, uint16(6), false)
 	f.Fuzz(func(t *testing.T, start []byte, size uint16, fixed bool) {
 		body, width := make([]byte, int(size)+8), 0
 		if copy(body, start); fixed {

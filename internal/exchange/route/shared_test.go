@@ -102,3 +102,25 @@ func TestLengthsThatChangeDuringRoutingDoNotReachTheLogs(t *testing.T) {
 		t.Errorf("only %d batches were written to", spoiled)
 	}
 }
+
+func TestAKeyThatChangesItsWidthDuringRoutingDoesNotReachTheLogs(t *testing.T) {
+	f := newFixture(t, selector.Hash, selector.Int64, 1<<20)
+	b := frame.Batch{Count: 1, Body: frame.AppendRecord(nil, make([]byte, 8), make([]byte, 1000))}
+	for i := range f.Logs {
+		f.Logs[i].Move(func(int, int) *[32 << 10]byte {
+			copy(b.Body, frame.AppendRecord(nil, make([]byte, 4), make([]byte, 1004)))
+			return new([32 << 10]byte)
+		})
+	}
+	_, _, err := f.RouteShared(f.Logs, &f.source, b, func() bool { return true })
+	check.Equal(t, errors.Is(err, route.ErrChanged), true)
+	check.Prints(t, f.drained(), "[[] [] [] [] []]")
+}
+
+func TestALongSharedBatchOfShortRecordsIsRoutedWhole(t *testing.T) {
+	f := newFixture(t, selector.Broadcast, selector.String, 1<<20)
+	b := frame.Batch{Count: 4000, Body: bytes.Repeat(frame.AppendRecord(nil, nil, make([]byte, 100)), 4000)}
+	_, _, err := f.RouteShared(f.Logs, &f.source, b, func() bool { return true })
+	check.Equal(t, err, nil)
+	check.Equal(t, bytes.Equal(f.drain(0)[frame.RunHeaderBytes:], b.Body), true)
+}

@@ -33,8 +33,13 @@ type ring struct {
 	retired, passed, repaid bool
 }
 
-func (r *ring) Retire()     { r.retired = true }
-func (r *ring) InUse() bool { r.repaid = r.holders == 0; return !r.repaid }
+func (r *ring) Retire() { r.retired = true }
+
+func (r *ring) InUse() bool {
+	r.repaid = r.retired && r.holders == 0
+	return !r.repaid
+}
+
 func (r *ring) Bytes() []byte {
 	if r.retired {
 		panic("a retired ring is used")
@@ -127,21 +132,25 @@ type world struct {
 	present   []*consumer
 	fenced    []*consumer
 	rings     []*ring
-	faulty    bool
+	faulty    bool // the system refuses now and then
+	broken    bool // or always
+	logBytes  int  // the most that a log holds
 
 	sent, shared int
 }
 
-const maxLogBytes = 1 << 20
-
 func newWorld(t *testing.T, seed uint64, broadcast bool) *world {
-	pool, err := memseg.NewPool(24 << 20)
+	return newWorldFor(t, seed, broadcast, 1<<20)
+}
+
+func newWorldFor(t *testing.T, seed uint64, broadcast bool, logBytes int) *world {
+	pool, err := memseg.NewPool(24 * logBytes)
 	check.Equal(t, err, nil)
 	t.Cleanup(func() { _ = pool.Close() })
 	local := pool.NewLocal()
-	local.Require(2*(maxLogBytes+2*memseg.SegmentBytes), 0)
+	local.Require(2*(logBytes+2*memseg.SegmentBytes), 0)
 	w := &world{
-		t: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), pool: pool,
+		t: t, random: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), pool: pool, logBytes: logBytes,
 		lender:    share.NewLender(budget.NewSharedLoans(pool, new(budget.Demand))),
 		partition: subpartition.New(subpartition.Config{Channels: 2, Broadcast: broadcast}, local),
 	}
@@ -149,7 +158,7 @@ func newWorld(t *testing.T, seed uint64, broadcast bool) *world {
 	return w
 }
 
-func (w *world) refuses() bool { return w.faulty && w.random.IntN(10) == 0 }
+func (w *world) refuses() bool { return w.broken || w.faulty && w.random.IntN(10) == 0 }
 
 func (w *world) connect() *consumer {
 	c := &consumer{w: w, rings: map[uint64]*ring{}}
@@ -159,7 +168,7 @@ func (w *world) connect() *consumer {
 
 func (w *world) produce(channel, n int) {
 	log, _ := w.partition.Views[channel].Cursor()
-	if log.Size()+n <= maxLogBytes {
+	if log.Size()+n <= w.logBytes {
 		log.Append(contents(log.End(), n))
 	}
 }
@@ -180,6 +189,14 @@ func (w *world) send(channel, most int) {
 func (w *world) confirm(channel int) {
 	v := &w.partition.Views[channel]
 	v.Confirm(v.Unconfirmed() - v.Backlog())
+}
+
+// deliver takes n new bytes all the way through channel 0.
+func (w *world) deliver(n int) {
+	w.produce(0, n)
+	w.send(0, n)
+	w.confirm(0)
+	w.present[0].letGo()
 }
 
 func (w *world) tick(wanted bool) {
@@ -260,10 +277,7 @@ func TestARingFollowsWhatItsLogNeeds(t *testing.T) {
 	w := newWorld(t, 0, false)
 	flow := func(backlog, ticks int) []int {
 		for range 4 * ticks {
-			w.produce(0, backlog)
-			w.send(0, backlog)
-			w.confirm(0)
-			w.present[0].letGo()
+			w.deliver(backlog)
 			w.now = w.now.Add(250 * time.Millisecond / 4)
 			w.lender.Tick(w.now, false)
 		}
@@ -277,4 +291,116 @@ func TestARingFollowsWhatItsLogNeeds(t *testing.T) {
 		w.tick(false)
 	}
 	check.Prints(t, w.open(), "[]")
+}
+
+func TestATrickleKeepsItsRingUntilItHasPausedForAWholeReview(t *testing.T) {
+	w := newWorld(t, 0, false)
+	for range 6 {
+		w.deliver(100)
+		for range 4 {
+			w.tick(false)
+		}
+	}
+	check.Equal(t, len(w.rings), 1)
+	for range 8 {
+		check.Prints(t, w.open(), "[131072]")
+		w.tick(false)
+	}
+	check.Prints(t, w.open(), "[]")
+}
+
+func TestARingIsGivenUpAtOnceIfItIsWantedOrOutgrown(t *testing.T) {
+	for _, tt := range []struct {
+		bytes  int
+		wanted bool
+		want   string
+	}{{128 << 10, false, "[131072]"}, {128<<10 + 1, false, "[]"}, {2, true, "[]"}} {
+		w := newWorld(t, 0, false)
+		w.deliver(1)
+		w.produce(0, tt.bytes-1)
+		w.tick(tt.wanted)
+		check.Prints(t, w.open(), tt.want)
+		w.send(0, tt.bytes) // which checks that the log is intact
+	}
+}
+
+func TestBytesThatAReaderWasNeverSentDoNotFillItsRing(t *testing.T) {
+	w := newWorld(t, 0, false)
+	w.deliver(100)
+	for range 10 { // as if it had them from an earlier connection
+		w.produce(0, 30<<10)
+		w.partition.Views[0].Confirm(30 << 10)
+	}
+	w.produce(0, 100)
+	w.send(0, 100)
+	w.deliver(40 << 10)
+	check.Equal(t, len(w.rings), 1)
+}
+
+func TestALogTooLongForTheLargestRingGoesThroughTheSocket(t *testing.T) {
+	for extra, want := range []string{"[16777216] <nil>", "[] more is waiting for the consumer than a ring holds"} {
+		w := newWorldFor(t, 0, false, 9<<20)
+		for range 16 {
+			w.produce(0, 512<<10)
+		}
+		w.produce(0, extra)
+		w.send(0, 100)
+		check.Prints(t, fmt.Sprint(w.open(), w.present[0].Err()), want)
+	}
+}
+
+func TestAReaderThatWasRefusedARingWaitsBeforeItAsksAgain(t *testing.T) {
+	w := newWorld(t, 0, false)
+	w.produce(0, 3)
+	w.broken = true
+	w.send(0, 1)
+	w.broken = false
+	w.send(0, 1)
+	check.Prints(t, fmt.Sprint(w.shared, w.present[0].Err()), "0 refused")
+	w.tick(false)
+	w.send(0, 1)
+	check.Prints(t, fmt.Sprint(w.shared, w.present[0].Err()), "1 <nil>")
+}
+
+func TestAChannelThatChangesHandsLeavesItsOldRing(t *testing.T) {
+	w := newWorld(t, 0, false)
+	w.deliver(100)
+	old := w.present[0]
+	w.present[0] = w.connect()
+	w.deliver(100)
+	check.Equal(t, len(old.rings), 0)
+	check.Prints(t, w.open(), "[131072]")
+}
+
+func TestABroadcastKeepsItsRingUnlessAReaderLeavesWithViews(t *testing.T) {
+	for _, done := range []bool{true, false} {
+		w := newWorld(t, 0, true)
+		w.deliver(100)
+		if w.send(1, 100); done {
+			w.present[1].letGo()
+		}
+		w.present[1].cut()
+		check.Equal(t, len(w.present[0].rings) == 1, done)
+	}
+}
+
+func TestTheRingsOfShortLinksDoNotPileUpBetweenTicks(t *testing.T) {
+	w := newWorld(t, 0, false)
+	for range 3 {
+		w.deliver(100)
+		check.Prints(t, w.open(), "[131072]")
+		w.present[0].cut()
+		w.present[0] = w.connect()
+	}
+}
+
+func TestClosingRepaysOnceForRingsThatAreStillMapped(t *testing.T) {
+	w := newWorld(t, 0, false)
+	w.produce(0, 100)
+	w.send(0, 100)
+	w.present[0].cut()
+	for range 2 {
+		w.lender.Close()
+		check.Equal(t, w.pool.Stats().Shared, 0)
+	}
 }
