@@ -79,6 +79,16 @@ func TestAnIdleLinkHandsAConsumersCreditBack(t *testing.T) {
 	check.Equal(t, d.status().Consumers[0].CreditBytes, rules.ConsumerCredit)
 }
 
+func TestALinkStaysIdleIfItsBacklogIsConfirmedBeforeItIsSent(t *testing.T) {
+	d := newDaemon(t, 1, 1)
+	p, c := d.producer(0, replaying(0, 1)), d.consumer(0, stingy).isIn()
+	c.say(frame.TypeCredit, 64<<10+5)
+	c.confirm(p.at(1))
+	p.send(0, "a")
+	d.pass(timeout * 2 / 5)
+	c.hears("release 5")
+}
+
 func TestAProducerIsToldOfFreedMemoryOnlyWhenThatIsWorthIt(t *testing.T) {
 	d := newDaemon(t, 1, 1)
 	p, c := d.pair()

@@ -384,3 +384,18 @@ func TestAProducerIsForgottenAsSoonAsItsLastFragmentIsWritten(t *testing.T) {
 	c.setRoom(1000)
 	c.hears("#1/0:a", "producer #1 next=1 gone")
 }
+
+func TestALongBacklogIsFreedInOrderWhileMoreArrives(t *testing.T) {
+	d := newDaemon(t, 1, 1)
+	p, c := d.pair()
+	for range 100 {
+		p.send(0, "a")
+	}
+	for n := range uint64(100) {
+		c.confirm(p.at(n + 1))
+		p.send(0, "b", "c")
+		check.Equal(t, d.status().Consumers[0].ConfirmedRecords, n+1)
+	}
+	c.connect().isIn().confirm(p.at(199))
+	c.connect().hearsLast("producer #1 next=199", "#1/199:b,c")
+}

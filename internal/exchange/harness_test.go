@@ -19,6 +19,7 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/rules"
 	"github.com/shuffled-dev/shuffled/internal/testkit/check"
 	"github.com/shuffled-dev/shuffled/internal/testkit/transcript"
+	"github.com/shuffled-dev/shuffled/internal/transport"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 	"github.com/shuffled-dev/shuffled/selector"
 )
@@ -49,6 +50,10 @@ type daemon struct {
 }
 
 func newDaemon(t *testing.T, producers, consumers int) *daemon {
+	return newDaemonOfSize(t, poolBytes, producers, consumers)
+}
+
+func newDaemonOfSize(t *testing.T, poolBytes, producers, consumers int) *daemon {
 	pool, err := memseg.NewPool(poolBytes)
 	if err != nil {
 		t.Fatal(err)
@@ -161,8 +166,9 @@ type peer struct {
 	d          *daemon
 	born       time.Time
 	layerBytes int
-	stingy     bool // the test grants its credit, and hears what is handed back
-	silent     bool // it answers nothing
+	stingy     bool    // the test grants its credit, and hears what is handed back
+	silent     bool    // it answers nothing
+	memory     *memory // nil unless its socket can share memory
 
 	conn    *conn
 	link    *exchange.Link
@@ -259,7 +265,11 @@ func (p *peer) connect() *peer {
 	p.d.t.Helper()
 	p.conn, p.credit, p.answers, p.heard, p.frames = &conn{peer: p, room: math.MaxInt}, 0, nil, nil, nil
 	p.Age = p.d.now.Sub(p.born)
-	p.link = p.d.Attach(p.d.now, p.conn, p.Hello, p.layerBytes)
+	var socket transport.Conn = p.conn
+	if p.memory != nil {
+		socket = sharer{p.conn, p.memory}
+	}
+	p.link = p.d.Attach(p.d.now, socket, p.Hello, p.layerBytes)
 	p.d.links = append(p.d.links, p.link)
 	p.d.flush()
 	return p
@@ -440,6 +450,9 @@ func (p *peer) receive(h frame.Header, payload []byte) {
 		return
 	case frame.TypeData:
 		p.heard = append(p.heard, strings.Fields(line)[1:]...)
+		return
+	case wire.TypeRing, wire.TypeRingData:
+		p.heard = append(p.heard, p.memory.receive(h.Type, payload)...)
 		return
 	}
 	p.heard = append(p.heard, line)

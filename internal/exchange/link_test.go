@@ -166,6 +166,19 @@ func TestAClientThatNeverReadsIsDroppedBeforeItsQueueGrowsWithoutBound(t *testin
 	c.connect().isIn()
 }
 
+func TestAConsumerMayBeToldOfThousandsOfReportedEndsAtOnce(t *testing.T) {
+	const producers = 2500
+	d := newDaemon(t, producers, 1)
+	c, position := d.consumer(0), d.elsewhere(0).atEnd()
+	var reports []byte
+	for i := range producers {
+		position.Index, position.Incarnation = i, uint64(100+i)
+		reports = frame.Append(reports, frame.TypeConfirm, position)
+	}
+	c.write(reports)
+	check.Equal(t, len(d.consumer(0).isIn().met), producers)
+}
+
 func TestALastWordIsNeverWrittenIntoTheMiddleOfAFrame(t *testing.T) {
 	for _, room := range []int{5, frame.HeaderBytes + 5} {
 		d := newDaemon(t, 1, 1)

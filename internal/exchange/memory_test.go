@@ -162,6 +162,13 @@ func (d *daemon) demand() *peer {
 
 const recalled = "retry not enough memory: the daemon has taken back*"
 
+func TestAnUnboundedRunMayBorrowHalfThePool(t *testing.T) {
+	d := newDaemon(t, 1, 1)
+	d.shape.Unbounded = true
+	d.producer(0).say(frame.TypeBacklog, 100, 2*poolBytes)
+	check.Equal(t, d.Pool.Stats().Lent, poolBytes/2)
+}
+
 func TestUnspentCreditIsRecalledWithoutDisturbingOthers(t *testing.T) {
 	d := lendingDaemon(t, 2, 1)
 	frugal := d.producer(1)

@@ -326,6 +326,16 @@ func TestCancelEndsARunAndFreesANameWithoutAnID(t *testing.T) {
 	}
 }
 
+func TestACancellationThatAConsumerBringsIsRememberedOnlyWithAnID(t *testing.T) {
+	for id, want := range map[string]string{"r": "close cancelled*", "": "consumers"} {
+		d := newDaemon(t, 2, 1)
+		d.runID = id
+		_, c := d.pair()
+		c.leave(frame.CodeCancelled)
+		d.producer(1).hearsLast(want)
+	}
+}
+
 func TestCancelNamesTheRunsThatItCouldHaveMeant(t *testing.T) {
 	d := newDaemon(t, 1, 1)
 	d.finish(d.pair())

@@ -192,6 +192,24 @@ func TestAStrangerIsToldIfTheRunFailsWhileItWaits(t *testing.T) {
 	c.connect().hears("close producer lost: * its reason")
 }
 
+func TestAStrangerIsToldOfTheLeftoversFailureOnlyIfNobodyCouldVouchForIt(t *testing.T) {
+	d := newDaemonWithoutID(t, 1, 1)
+	d.producer(0).cut()
+	d.pass(grace)
+	c := d.consumer(0)
+	d.pass(tick)
+	c.connect().hears("close producer lost*")
+
+	d = newDaemonWithoutID(t, 1, 1)
+	old := d.producer(0, silent)
+	d.pass(time.Second)
+	c = d.consumer(0)
+	old.leave(frame.CodeProducerLost)
+	c.connect().hears(toldToWait)
+	d.producer(0).isIn() // a rerun
+	c.connect().isIn()
+}
+
 func TestAStrangerOnAnotherIndexJoinsReportsOnlyWithAProducer(t *testing.T) {
 	d, _, _ := withReport(t)
 	c := d.consumer(1, fresh)
@@ -216,6 +234,12 @@ func TestAFreshStrangerIsRefused(t *testing.T) {
 		check.Equal(t, c.keepsTrying(time.Minute), history.Doubt)
 		c.hears("close conflict: a fresh start * an earlier run has left its progress here*")
 	}
+}
+
+func TestAStrangersWaitCountsFromWhenItFirstAsks(t *testing.T) {
+	d, _ := withLeftovers(t)
+	d.pass(2 * history.Doubt)
+	check.Equal(t, d.consumer(0, fresh, aged(history.Doubt)).keepsTrying(time.Minute), history.Doubt)
 }
 
 func TestAFreshConsumerWaitsForASilentHolderToAnswer(t *testing.T) {
@@ -392,6 +416,17 @@ func TestCancelReachesAClientThatWasJustToldToStartAgain(t *testing.T) {
 	p.connect().hears("close cancelled*")
 	d.cancel().hears("close already finished*")
 	d.producer(0).isIn()
+}
+
+func TestCancelDoesNotReachAClientThatWasAwayWhenAnotherRunEnded(t *testing.T) {
+	d := newDaemonWithoutID(t, 1, 1)
+	c := d.consumer(0, silent)
+	d.pass(100 * time.Millisecond)
+	p := d.producer(0)
+	p.cut()
+	c.leave(frame.CodeCancelled)
+	d.cancel().hears("close already finished*")
+	p.connect().isIn()
 }
 
 func TestCancelFreesTheNameOfAFailedRun(t *testing.T) {
