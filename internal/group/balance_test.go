@@ -54,3 +54,11 @@ func TestASecondNewcomerTakesWhatHasNotArrivedFirst(t *testing.T) {
 		t.Errorf("got %v, want %v", shares, want)
 	}
 }
+
+func TestAHandoverUnderWayIsNotSwappedForAnother(t *testing.T) {
+	shares := []share{{0, 1}, {0, 0}}
+	balance(shares, 2)
+	if want := []share{{0, 1}, {0, 0}}; !slices.Equal(shares, want) {
+		t.Errorf("got %v, want %v", shares, want)
+	}
+}

@@ -1,102 +1,35 @@
 package group
 
 import (
-	"slices"
 	"testing"
 	"time"
 
-	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/testkit/check"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
-const timeout = 3 * time.Second
-
-// peer keeps what its member is sent.
-type peer struct {
-	Member
-	orders []wire.Note
-	chunks int
-}
-
-func (p *peer) Send(_ frame.Type, m frame.Message) {
-	switch m := m.(type) {
-	case wire.Note:
-		p.orders = append(p.orders, m)
-	case wire.Chunk:
-		p.chunks++
-	}
-}
-
-// want takes the orders so far, which must be of those kinds, and returns the last.
-func (p *peer) want(t *testing.T, kinds ...uint8) (last wire.Note) {
-	t.Helper()
-	var got []uint8
-	for _, last = range p.orders {
-		got = append(got, last.Kind)
-	}
-	if p.orders = nil; !slices.Equal(got, kinds) {
-		t.Fatalf("got orders of kinds %v, want %v", got, kinds)
-	}
-	return last
-}
-
-// rig is a coordinator of one partition, whose daemon starts at the start of time.
-type rig struct {
-	*Coordinator
-	t   *testing.T
-	now time.Time
-}
-
-func newRig(t *testing.T) *rig {
-	now := time.Unix(0, 0)
-	r := &rig{New(now, now, now), t, now}
-	r.SetPartitions(now, 1)
-	return r
-}
-
-func (r *rig) wait(d time.Duration) {
-	for stop := r.now.Add(d); r.now.Before(stop); {
-		r.now = r.now.Add(100 * time.Millisecond)
-		r.Tick(r.now)
-	}
-}
-
-func (r *rig) join(resumed bool, holds ...wire.Note) *peer {
-	p := &peer{}
-	p.Member = Member{Peer: p, Timeout: timeout, Resumed: resumed}
-	r.Join(r.now, &p.Member)
-	for _, n := range holds {
-		r.say(p, n)
-	}
-	r.Phase(r.now, &p.Member, 0)
-	return p
-}
-
-func (r *rig) say(p *peer, n wire.Note) { check.Equal(r.t, r.Holding(r.now, &p.Member, n), nil) }
-
 func TestANewDaemonWaitsOnlyForMembersToConnectAgain(t *testing.T) {
-	r := newRig(t)
+	r := newRig(t, 1)
 	m := r.join(false)
-	r.wait(timeout/6 - 100*time.Millisecond)
+	r.wait(timeout/6 - tick)
 	m.want(t)
-	r.wait(100 * time.Millisecond)
+	r.wait(tick)
 	check.Equal(t, m.want(t, wire.OrderStart).Epoch, uint64(r.now.UnixMicro()))
 }
 
 func TestARestartedCoordinatorWaitsForReportsAndIssuesAboveThem(t *testing.T) {
-	r := newRig(t)
+	r := newRig(t, 1)
 	stale := r.join(true, wire.Note{Epoch: 1e15, Kind: wire.HoldsRunning})
-	r.wait(timeout - 100*time.Millisecond)
+	r.wait(timeout - tick)
 	owner := r.join(true, wire.Note{Epoch: 2e15, Kind: wire.HoldsParcel, Value: 1})
 	stale.want(t, wire.OrderDrop)
 	owner.want(t)
-	r.wait(100 * time.Millisecond)
+	r.wait(tick)
 	check.Equal(t, owner.want(t, wire.OrderResume), wire.Note{Epoch: 2e15 + 1, Kind: wire.OrderResume, Value: 2e15})
 }
 
 func TestTimeForWhichTheDaemonWasStoppedCountsAgainstNobody(t *testing.T) {
-	r := newRig(t)
+	r := newRig(t, 1)
 	owner, other := r.join(false), r.join(false)
 	r.wait(timeout)
 	heardAt := r.now
@@ -104,39 +37,92 @@ func TestTimeForWhichTheDaemonWasStoppedCountsAgainstNobody(t *testing.T) {
 	r.Disconnect(r.now, &owner.Member, heardAt)
 	r.wait(timeout)
 	other.want(t)
-	r.wait(200 * time.Millisecond)
+	r.wait(2 * tick)
 	other.want(t, wire.OrderAdopt)
 }
 
-func TestAParcelIsRelayedUnderCreditAndForgottenBeforeTheNextOwnerStarts(t *testing.T) {
-	const chunks = RelayBytes/wire.ChunkBytes + 1
-	r := newRig(t)
-	old, next := r.join(false), r.join(false)
+func TestPartitionsAreGivenOutAsSoonAsTheirNumberIsKnown(t *testing.T) {
+	r := newRig(t, 0)
+	m := r.join(false)
 	r.wait(timeout)
-	parcel := wire.Note{Epoch: old.want(t, wire.OrderStart).Epoch, Kind: wire.HoldsParcel, Value: chunks * wire.ChunkBytes}
-	r.Phase(r.now, &old.Member, wire.PhaseLeaving)
-	old.want(t, wire.OrderRevoke)
-	r.say(old, parcel)
-	old.want(t, slices.Repeat([]uint8{wire.OrderFetch}, chunks-1)...)
-	sendAll := func() {
-		for i := range chunks {
-			r.Chunk(&old.Member, wire.Chunk{Epoch: parcel.Epoch, Total: int(parcel.Value), Offset: i * wire.ChunkBytes, Bytes: make([]byte, wire.ChunkBytes)})
-		}
-	}
-	sendAll()
-	check.Equal(t, next.chunks, chunks-1)
-	check.Equal(t, r.Handovers()[0].HeldUpBy, &next.Member)
-	check.Equal(t, r.Stored(&next.Member, RelayBytes+1) != nil, true)
-	check.Equal(t, r.Stored(&next.Member, wire.ChunkBytes), nil)
-	old.want(t, wire.OrderFetch)
-	sendAll()
-	check.Equal(t, next.chunks, chunks)
+	m.want(t)
+	r.SetPartitions(r.now, 2)
+	m.want(t, wire.OrderStart, wire.OrderStart)
+}
 
-	old.want(t)
-	r.say(next, parcel)
-	old.want(t, wire.OrderForget)
-	next.want(t)
-	check.Equal(t, r.Handovers()[0].Step, StepReleasing)
-	r.say(old, wire.Note{Epoch: parcel.Epoch})
-	check.Equal(t, next.want(t, wire.OrderResume).Value, parcel.Epoch)
+func TestAPartitionThatNobodyReportsAfterARestartIsAnOrphan(t *testing.T) {
+	r, m := newRig(t, 1), newPeer(true)
+	r.startReport(m)
+	r.wait(timeout)
+	r.NotePast() // a second sign of the restart does not undo the first
+	r.enter(m, 0)
+	check.Equal(t, m.want(t, wire.OrderAdopt).Value, 1)
+}
+
+func TestOwnersHaveAWholeTimeoutToReturnOnceAStoppedDaemonWakes(t *testing.T) {
+	r := newRig(t, 1)
+	m := r.join(true)
+	r.jump(time.Minute)
+	r.wait(timeout - tick)
+	m.want(t)
+	r.wait(tick)
+	m.want(t, wire.OrderAdopt)
+}
+
+func TestTheNextEpochIsAboveOneThatADaemonHasNamed(t *testing.T) {
+	r := newRig(t, 1)
+	m := r.join(false)
+	r.wait(timeout)
+	denied := holds(wire.HoldsNothing, m.want(t, wire.OrderStart))
+	denied.Value = 5e15
+	r.say(m, denied)
+	check.Equal(t, m.want(t, wire.OrderAdopt).Epoch, 5e15+1)
+}
+
+func TestAMemberIsRemovedAfterItsTimeout(t *testing.T) {
+	for name, c := range map[string]struct {
+		timeout time.Duration
+		goes    func(*rig, *peer)
+		left    time.Duration // of its timeout, after that
+	}{
+		"from when it was last heard":      {timeout, func(r *rig, m *peer) { r.Disconnect(r.now, &m.Member, r.now.Add(-time.Second)) }, timeout - time.Second},
+		"which may be as short as a tick":  {tick, (*rig).cut, tick},
+		"which a late tick does not renew": {timeout, func(r *rig, m *peer) { r.cut(m); r.jump(time.Second) }, timeout - time.Second},
+		"from when a stopped daemon wakes": {timeout, func(r *rig, m *peer) { r.cut(m); r.jump(time.Minute) }, timeout},
+		"which half a report does not renew": {timeout, func(r *rig, m *peer) {
+			r.cut(m)
+			r.wait(time.Second)
+			r.startReport(m)
+			r.cut(m)
+		}, timeout - time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, m := newRig(t, 1), newPeer(false)
+			m.Timeout = c.timeout
+			r.report(m, 0)
+			r.wait(2 * timeout)
+			c.goes(r, m)
+			r.wait(c.left)
+			check.Equal(t, m.Joined(), true)
+			r.wait(tick)
+			check.Equal(t, m.Joined(), false)
+			check.Equal(t, r.Empty(), true)
+		})
+	}
+}
+
+func TestARemovedMemberLosesItsPartitionsAtOnceAndHasNoSay(t *testing.T) {
+	r := newRig(t, 1)
+	gone, heir := r.join(false), r.join(false)
+	r.wait(timeout)
+	r.drop(gone)
+	adopted := heir.want(t, wire.OrderAdopt)
+	gone.wantPhases(t, 0)
+
+	r.say(gone, wire.Note{Epoch: adopted.Epoch + 1, Kind: wire.HoldsRunning})
+	r.enter(gone, wire.PhaseEnded)
+	r.cut(gone)
+	heir.want(t)
+	gone.wantPhases(t)
+	check.Equal(t, gone.Joined(), false)
 }
