@@ -119,7 +119,7 @@ func TestAFetcherRefusesAProducerThatWasStoredTwiceWithDifferentData(t *testing.
 func TestAFetcherNamesEveryProducerThatMustBeStoredAgain(t *testing.T) {
 	f := newFetcher(t, 4, 1)
 	f.offer(f.a, fetchable(0), unfetchable(1), unfetchable(3)) // it does not wait for producer 2
-	f.reads("* until producers 1, 3 * stored again: daemon at a: missing*its fault")
+	f.reads("* without storing producers 1, 3 again: daemon at a: missing*its fault")
 	check.Prints(t, []bool{errors.Is(f.Err(), frame.CodeDamaged), errors.Is(f.Err(), frame.CodeMissing)}, "[true true]")
 }
 
@@ -127,5 +127,5 @@ func TestAFetcherNamesTheDamagedProducersWhenNoDeclarationCanBeRead(t *testing.T
 	f := rangeFetcher(t, frame.Declaration{}, 0, 0, 2)
 	f.offer(f.a, unfetchable(selector.MaxKeyGroups-1))
 	f.offer(f.b, unfetchable(2), unfetchable(selector.MaxKeyGroups-1), unfetchable(selector.MaxKeyGroups)) // the last is no index
-	f.reads("* until producers 2, 32767 * stored again: daemon at b: *")
+	f.reads("* without storing producers 2, 32767 again: daemon at b: *")
 }

@@ -141,7 +141,7 @@ func (r *Reader) everyListed() (producers []int) {
 // lost is the error for producers that have no sound attempt.
 func (r *Reader) lost(producers []int) error {
 	_, fault, _ := r.choose(uint64(producers[0]))
-	return lostError{fmt.Errorf("%s cannot be read until %s has been stored again: %w", r.title(), session.List("producer", producers), fault)}
+	return lostError{fmt.Errorf("%s cannot be read without storing %s again: %w", r.title(), session.List("producer", producers), fault)}
 }
 
 // lostError is one for which producers must be run again. It matches [frame.CodeDamaged],
