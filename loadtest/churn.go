@@ -40,7 +40,7 @@ func (c *churn) join(ctx context.Context, g *group, wait bool) error {
 		return err
 	}
 	m.start(c.life)
-	return await(ctx, func() bool { return !wait || m.seated.Load() || len(g.members) > c.load.o.Consumers })
+	return await(ctx, func() bool { return !wait || m.assigned.Load() || len(g.members) > c.load.o.Consumers })
 }
 
 // leave closes a member, once another is known to be there to take its state.
@@ -48,7 +48,7 @@ func (c *churn) leave(ctx context.Context, g *group, wait bool) error {
 	var m *member
 	if err := await(ctx, func() bool {
 		m = g.members[c.random.IntN(len(g.members))]
-		return slices.ContainsFunc(g.members, func(o *member) bool { return o != m && o.seated.Load() })
+		return slices.ContainsFunc(g.members, func(o *member) bool { return o != m && o.assigned.Load() })
 	}); err != nil {
 		return err
 	}

@@ -33,8 +33,8 @@ type group struct {
 // member is a consumer with one incarnation, which reads whatever partitions it is given.
 type member struct {
 	consumer
-	books  *ledger.Member // its account
-	seated atomic.Bool    // it has had a partition, so the coordinator knows of it
+	books    *ledger.Member // its account
+	assigned atomic.Bool    // it has had a partition, so the coordinator knows of it
 }
 
 func (l *load) addGroup(exchange string, books *ledger.Ledger) error {
@@ -91,7 +91,7 @@ func (m *member) onEvent(e client.Event) error {
 	state := m.books.Event(e, e.State())
 	switch e.Kind {
 	case client.EventAssigned:
-		m.seated.Store(true)
+		m.assigned.Store(true)
 	case client.EventRevoked:
 		return e.HandOver(state)
 	}

@@ -22,7 +22,7 @@ func TestAuditFindsEachKindOfImbalance(t *testing.T) {
 		{1, func(r *run, _ *producer) { r.claim.Repay(-r.hub.Pool.Stats().Total/2 - 1) }, inPool},
 		{1, func(r *run, _ *producer) { r.state = dropped }, "*it has ended and was not freed"},
 		{1, func(r *run, _ *producer) { r.channels[0].ends.AddReport(frame.Position{}) }, "*1 channels and 1 reports*"},
-		{1, func(r *run, _ *producer) { r.members = []*member{{seat: &seat{}}} }, "*it has 1 members*"},
+		{1, func(r *run, _ *producer) { r.members = []*member{{membership: &membership{}}} }, "*it has 1 members*"},
 		{1, func(r *run, p *producer) { r.gate.Spend(&p.allowance.account, 1) }, "*0 bytes retained and is charged for 1"},
 		{1, func(r *run, _ *producer) { r.channels[0].fragments++ }, inRun},
 		{1, overfill, inRun},

@@ -12,8 +12,8 @@ import (
 
 // Upper bounds on a coordinator's heap memory.
 const (
-	// seatBytes is for each member: the chunks that wait for it, in two buffers, and a long frame from it.
-	seatBytes = 2*group.RelayBytes + 128<<10
+	// coordinatedBytes is for each member: the chunks that wait for it, in two buffers, and a long frame from it.
+	coordinatedBytes = 2*group.RelayBytes + 128<<10
 	// partitionBytes is for each partition, and again for the orders that wait for each member.
 	partitionBytes = 192
 )
@@ -27,18 +27,18 @@ type grouping struct {
 	brought     frame.Declaration  // by a member, if the run was not declared here
 }
 
-// seat is what a group's member has, and a fixed consumer does not.
-type seat struct {
+// membership is what a group's member has, and a fixed consumer does not.
+type membership struct {
 	group.Member
-	layers layers
-	named  *wire.Join // what it has last said of its coordinator, or nil
-	seated bool       // it has joined the coordinator on its present link
+	layers       layers
+	named        *wire.Join // what it has last said of its coordinator, or nil
+	joinedOnLink bool       // it has joined the coordinator on its present link
 }
 
-func (m *member) inGroup() bool { return m.seat != nil }
+func (m *member) inGroup() bool { return m.membership != nil }
 
 // coordinated reports whether the member has chosen this daemon to coordinate.
-func (m *member) coordinated() bool { return m.seat.named != nil && m.seat.named.Here }
+func (m *member) coordinated() bool { return m.membership.named != nil && m.membership.named.Here }
 
 // Send implements [group.Peer].
 func (m *member) Send(t frame.Type, message frame.Message) { send(m.link, t, message) }
@@ -58,16 +58,16 @@ func (r *run) admitMember(now time.Time, l *Link, c client, hello wire.Hello, la
 			return err
 		}
 		m = &member{client: c, run: r, manual: hello.Manual}
-		m.seat = &seat{Member: group.Member{Peer: m, Label: c.label, Timeout: hello.MemberTimeout, Resumed: hello.Resume}}
+		m.membership = &membership{Member: group.Member{Peer: m, Label: c.label, Timeout: hello.MemberTimeout, Resumed: hello.Resume}}
 		shape.Members++
 	}
-	if err := r.grow(now, shape, &m.seat.layers, layerBytes, hello.Resume); err != nil {
+	if err := r.grow(now, shape, &m.membership.layers, layerBytes, hello.Resume); err != nil {
 		return err
 	}
 	if isNew {
 		r.members = append(r.members, m)
 	}
-	if err := r.bind(now, l, m, &m.seat.layers, hello, layerBytes, frame.Welcome{}); err != nil {
+	if err := r.bind(now, l, m, &m.membership.layers, hello, layerBytes, frame.Welcome{}); err != nil {
 		return err
 	}
 	r.hadConsumer = true
@@ -150,14 +150,14 @@ func (m *member) receiveGroup(now time.Time, t frame.Type, payload []byte) error
 		}
 		return m.join(now, j)
 	}
-	if !m.seat.seated {
+	if !m.membership.joinedOnLink {
 		return unexpected(t, "member that has not joined here")
 	}
 	return m.receiveAsCoordinator(now, t, payload)
 }
 
 func (m *member) receiveAsCoordinator(now time.Time, t frame.Type, payload []byte) (err error) {
-	coordinator, who := m.run.coordinator, &m.seat.Member
+	coordinator, who := m.run.coordinator, &m.membership.Member
 	switch t {
 	case frame.TypeDeclaration:
 		var d frame.Declaration
@@ -193,21 +193,21 @@ func (m *member) receiveAsCoordinator(now time.Time, t frame.Type, payload []byt
 // join takes in whether this daemon is the member's coordinator, on which all members must agree.
 func (m *member) join(now time.Time, j wire.Join) error {
 	r := m.run
-	if m.seat.seated || m.coordinated() && !j.Here {
+	if m.membership.joinedOnLink || m.coordinated() && !j.Here {
 		return frame.Errorf(frame.CodeMalformed, "%s has named its coordinator already", m)
 	}
 	for _, o := range r.members {
-		if named := o.seat.named; named != nil && named.Here != j.Here {
+		if named := o.membership.named; named != nil && named.Here != j.Here {
 			m.gone = true
 			return frame.Errorf(frame.CodeConflict, "the members of %s name different coordinators: %s has %.80q, and %s has %.80q. Give them all the same one (Coordinator, --coordinator)", r, o, named.Name, m, j.Name)
 		}
 	}
-	was := m.seat.named
-	if m.seat.named = &j; !j.Here {
+	was := m.membership.named
+	if m.membership.named = &j; !j.Here {
 		return nil
 	}
 	if err := r.chargeGroup(now, r.shared()); err != nil {
-		m.seat.named, err.Retry = was, err.Retry || m.seat.Resumed
+		m.membership.named, err.Retry = was, err.Retry || m.membership.Resumed
 		return err
 	}
 	if r.coordinator == nil {
@@ -220,8 +220,8 @@ func (m *member) join(now time.Time, j wire.Join) error {
 			send(m.link, frame.TypeDeclaration, d)
 		}
 	}
-	m.seat.seated = true
-	r.coordinator.Join(now, &m.seat.Member)
+	m.membership.joinedOnLink = true
+	r.coordinator.Join(now, &m.membership.Member)
 	return nil
 }
 
@@ -251,7 +251,7 @@ func (r *run) bring(now time.Time, d frame.Declaration) error {
 	}
 	r.brought = d
 	for _, m := range r.members {
-		if m.seat.seated {
+		if m.membership.joinedOnLink {
 			send(m.link, frame.TypeDeclaration, d)
 		}
 	}
@@ -261,16 +261,16 @@ func (r *run) bring(now time.Time, d frame.Declaration) error {
 
 // groupBytes is what coordinating takes, for a run with that declaration.
 func (r *run) groupBytes(d frame.Declaration) int {
-	seats := 0
+	coordinated := 0
 	for _, m := range r.members {
 		if m.coordinated() {
-			seats++
+			coordinated++
 		}
 	}
-	if seats == 0 && r.coordinator == nil {
+	if coordinated == 0 && r.coordinator == nil {
 		return 0
 	}
-	return seats*seatBytes + (seats+1)*(d.Consumers*partitionBytes+len(d.Schema))
+	return coordinated*coordinatedBytes + (coordinated+1)*(d.Consumers*partitionBytes+len(d.Schema))
 }
 
 func (r *run) chargeGroup(now time.Time, d frame.Declaration) *frame.Error {
@@ -279,11 +279,11 @@ func (r *run) chargeGroup(now time.Time, d frame.Declaration) *frame.Error {
 	return r.grow(now, shape, &layers{}, 0, false)
 }
 
-// leaveSeat is for a member whose link has ended.
-func (m *member) leaveSeat(now time.Time) {
-	if m.dropClaims(now); m.seat.seated {
-		m.seat.seated = false
-		m.run.coordinator.Disconnect(now, &m.seat.Member, m.heardAt)
+// detachFromGroup is for a member whose link has ended.
+func (m *member) detachFromGroup(now time.Time) {
+	if m.dropClaims(now); m.membership.joinedOnLink {
+		m.membership.joinedOnLink = false
+		m.run.coordinator.Disconnect(now, &m.membership.Member, m.heardAt)
 	}
 }
 
@@ -293,7 +293,7 @@ func (r *run) expireMembers(now time.Time) {
 		r.coordinator.Tick(now)
 	}
 	for _, m := range r.members {
-		if m.link == nil && !m.seat.Joined() && now.Sub(m.heardAt) > m.seat.Timeout {
+		if m.link == nil && !m.membership.Joined() && now.Sub(m.heardAt) > m.membership.Timeout {
 			m.gone = true
 			r.changed()
 		}
@@ -307,9 +307,9 @@ func (r *run) tidyMembers(now time.Time) (over bool) {
 	for _, m := range slices.Clone(r.members) {
 		if m.gone && m.link == nil {
 			r.members = slices.DeleteFunc(r.members, func(o *member) bool { return o == m })
-			shape.Members, shape.LayerBytes = shape.Members-1, shape.LayerBytes-m.seat.layers.claimed
+			shape.Members, shape.LayerBytes = shape.Members-1, shape.LayerBytes-m.membership.layers.claimed
 			if r.coordinator != nil {
-				r.coordinator.Remove(now, &m.seat.Member)
+				r.coordinator.Remove(now, &m.membership.Member)
 			}
 		}
 	}

@@ -37,7 +37,7 @@ func (s *script) memberFrame(l *Link) []byte {
 		return frame.AppendNumbers(nil, frame.TypeCredit, 1<<s.below(20))
 	case choice == 5:
 		return s.frame(l)
-	case !m.seat.seated:
+	case !m.membership.joinedOnLink:
 		return frame.Append(nil, wire.TypeJoin, wire.Join{Here: choice > 6})
 	case choice == 6:
 		return frame.Append(nil, frame.TypeDeclaration, s.hello().Declaration)

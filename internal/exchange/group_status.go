@@ -59,17 +59,17 @@ func (r *run) groupStatus(now time.Time) *GroupStatus {
 	} else {
 		for _, c := range r.channels {
 			if m := c.owner; m != nil && (c.claimant == m || m.link == nil) {
-				held[&m.seat.Member] = append(held[&m.seat.Member], c.index)
+				held[&m.membership.Member] = append(held[&m.membership.Member], c.index)
 			}
 		}
 	}
 	for _, m := range r.members {
-		one := MemberStatus{Label: m.label, State: StateConnected, Transport: m.link.transport(), Partitions: append([]int{}, held[&m.seat.Member]...)}
+		one := MemberStatus{Label: m.label, State: StateConnected, Transport: m.link.transport(), Partitions: append([]int{}, held[&m.membership.Member]...)}
 		if one.PartitionCount = len(one.Partitions); m.link == nil {
 			one.State, one.AwaySeconds = StateAway, seconds(now, m.awaySince)
-		} else if s.Coordinator && !m.seat.Present() {
+		} else if s.Coordinator && !m.membership.Present() {
 			one.State = StateJoining
-		} else if m.seat.Leaving() {
+		} else if m.membership.Leaving() {
 			one.State = StateLeaving
 		}
 		s.Members = append(s.Members, one)

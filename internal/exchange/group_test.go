@@ -81,7 +81,7 @@ func TestAGroupSharesTheDeclarationThatAMemberBrings(t *testing.T) {
 	d.shape.CSVHeader = true
 	whole := d.shape
 	whole.Schema = "a,b"
-	first, second, unseated := d.groupReporter(), d.groupReporter(), d.groupMember()
+	first, second, unjoined := d.groupReporter(), d.groupReporter(), d.groupMember()
 	d.forget()
 	first.tell(frame.TypeDeclaration, d.shape)
 	first.hears("declaration", "start 0")
@@ -90,7 +90,7 @@ func TestAGroupSharesTheDeclarationThatAMemberBrings(t *testing.T) {
 	second.hears()
 	first.tell(frame.TypeDeclaration, whole)
 	second.hears("declaration")
-	unseated.hears()
+	unjoined.hears()
 }
 
 func TestAGroupKeepsTheDeclarationOfItsCoordinatorsOwnProducer(t *testing.T) {

@@ -13,13 +13,13 @@ import (
 // and the member of a group those that it has claimed.
 type member struct {
 	client
-	run      *run
-	channels []*channel
-	manual   bool
-	fresh    bool
-	gone     bool // it has said its last word, or has been given up
-	sending  sending
-	seat     *seat // nil for a fixed consumer
+	run        *run
+	channels   []*channel
+	manual     bool
+	fresh      bool
+	gone       bool // it has said its last word, or has been given up
+	sending    sending
+	membership *membership // nil for a fixed consumer
 
 	confirmRequested bool      // a producer is waiting, and the consumer has not been told
 	requestedAt      time.Time // zero once it has confirmed something since
@@ -44,7 +44,7 @@ func (m *member) attach(now time.Time) {
 
 func (m *member) detach(now time.Time) {
 	if m.sending = (sending{}); m.inGroup() {
-		m.leaveSeat(now)
+		m.detachFromGroup(now)
 	}
 	for _, c := range m.channels {
 		c.setPresent(false)

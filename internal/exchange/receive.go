@@ -135,7 +135,7 @@ func (l *Link) dispatch(now time.Time, f wire.Frame) error {
 
 // maxControlBytes is the limit on a frame of that type. A coordinator has claimed room for longer ones.
 func (l *Link) maxControlBytes(t frame.Type) int {
-	if m, ok := l.peer.(*member); ok && m.inGroup() && m.seat.seated && (t == wire.TypeChunk || t == frame.TypeDeclaration) {
+	if m, ok := l.peer.(*member); ok && m.inGroup() && m.membership.joinedOnLink && (t == wire.TypeChunk || t == frame.TypeDeclaration) {
 		return frame.MaxControlBytes
 	}
 	return maxControlBytes
