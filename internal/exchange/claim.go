@@ -49,7 +49,7 @@ func (c *channel) supersede(n wire.Note) {
 	if c.claimant != nil {
 		send(c.claimant.link, wire.TypeDenied, wire.Note{Partition: c.index, Epoch: c.epoch, Value: n.Epoch})
 	}
-	if c.grant = 0; c.owner != nil || c.holder != nil {
+	if c.owner != nil || c.holder != nil {
 		c.grant = wire.GrantedReplaced
 	}
 	if c.grant != 0 && !c.clean && c.epoch < n.Value {
