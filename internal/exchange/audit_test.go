@@ -2,6 +2,7 @@ package exchange
 
 import (
 	"testing"
+	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/exchange/budget"
@@ -40,6 +41,14 @@ func TestAuditFindsEachKindOfImbalance(t *testing.T) {
 			check.Prints(t, hub.Audit(), tt.want)
 		})
 	}
+}
+
+func TestAChannelKeepsOnlySoManyHeadersBesideItsLog(t *testing.T) {
+	var c channel
+	for range 2 * maxHeaders {
+		c.added(time.Time{}, header{})
+	}
+	check.Equal(t, c.headers.Len(), maxHeaders)
 }
 
 func TestALinkDoesNotKeepTheBufferOfALongControlFrame(t *testing.T) {

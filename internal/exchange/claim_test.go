@@ -11,7 +11,7 @@ import (
 
 // claimedPartition has a member that owns the only partition under epoch 5, and has not
 // confirmed the producer's one record. Its rival has no claim yet.
-func claimedPartition(t *testing.T) (d *daemon, p *peer, owner, rival *groupPeer) {
+func claimedPartition(t *testing.T) (d *daemon, p *peer, owner, rival *peer) {
 	d = newDaemon(t, 1, 1)
 	p, owner, rival = d.producer(0), d.groupMember(), d.groupMember()
 	owner.claim(0, 5)
@@ -43,15 +43,15 @@ func TestAClaimIsSuspectUnlessTheLastOwnerPassedItsPositionsOn(t *testing.T) {
 	trusted := []string{"granted 0@7 replaced", "input 0 #1 inherited=0", "#1/0:a"}
 	suspect := []string{"granted 0@7 replaced suspect", "input 0 #1 inherited=1", "#1/0:a"}
 	for name, c := range map[string]struct {
-		owner func(*groupPeer)
+		owner func(*peer)
 		since uint64
 		want  []string
 	}{
-		"it said nothing":         {func(*groupPeer) {}, 7, suspect},
-		"it yielded":              {func(m *groupPeer) { m.yield(0, 5) }, 7, suspect},
-		"it yielded clean":        {func(m *groupPeer) { m.tell(wire.TypeYield, wire.Note{Epoch: 5, Kind: wire.YieldClean}) }, 7, trusted},
-		"it handed over":          {func(*groupPeer) {}, 5, trusted},
-		"a later one handed over": {func(*groupPeer) {}, 6, suspect},
+		"it said nothing":         {func(*peer) {}, 7, suspect},
+		"it yielded":              {func(m *peer) { m.yield(0, 5) }, 7, suspect},
+		"it yielded clean":        {func(m *peer) { m.tell(wire.TypeYield, wire.Note{Epoch: 5, Kind: wire.YieldClean}) }, 7, trusted},
+		"it handed over":          {func(*peer) {}, 5, trusted},
+		"a later one handed over": {func(*peer) {}, 6, suspect},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, _, owner, next := claimedPartition(t)
@@ -123,4 +123,14 @@ func TestAMemberFinishesOnlyThePartitionsThatItStillClaims(t *testing.T) {
 	m.leave(frame.CodeFinished)
 	d.consumer(0).hears("close *finished without this client*")
 	d.consumer(1).isIn()
+}
+
+func TestAFixedConsumerWithCheckpointsIsToldTheMarkThatItInherits(t *testing.T) {
+	checkpointing := func(p *peer) { p.Features |= wire.FeatureCheckpoints }
+	d := newDaemon(t, 1, 1)
+	p, c := d.pair(checkpointing)
+	p.send(0, "a")
+	c.tell(frame.TypeConfirm, wire.Confirm{Position: p.at(1), Mark: 7})
+	c.cut()
+	check.Equal(t, d.consumer(0, checkpointing, replacing).granted.Value, 7)
 }

@@ -42,3 +42,15 @@ func TestGroupStatusFollowsClaimsAtAnotherDaemon(t *testing.T) {
 	d.groupLists("#2 connected [1]")
 	check.Equal(t, d.status().Group.Coordinator, false)
 }
+
+func TestAPartitionIsAwayFromWhenItsOwnerLetGo(t *testing.T) {
+	d := newDaemon(t, 1, 2)
+	d.producer(0)
+	m := d.groupMember()
+	m.claim(0, 1)
+	d.pass(time.Second)
+	m.yield(0, 1)
+	d.pass(time.Second)
+	yielded, unclaimed := d.status().Consumers[0], d.status().Consumers[1]
+	check.Prints(t, []any{yielded.State, yielded.AwaySeconds, unclaimed.State, unclaimed.AwaySeconds}, "[away 1 missing 2]")
+}

@@ -7,6 +7,7 @@ import (
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/testkit/check"
 	"github.com/shuffled-dev/shuffled/internal/wire"
+	"github.com/shuffled-dev/shuffled/selector"
 )
 
 func TestAGroupMemberThatBreaksTheProtocolIsDropped(t *testing.T) {
@@ -158,7 +159,7 @@ func TestAGroupMemberIsNotForgottenBecauseItsCoordinatorWasStopped(t *testing.T)
 
 // groupAtItsEnd returns the only member of a group, which has been dismissed and has not left.
 // Its producers used other daemons.
-func groupAtItsEnd(d *daemon) *groupPeer {
+func groupAtItsEnd(d *daemon) *peer {
 	d.t.Helper()
 	m := d.groupReporter()
 	m.tell(frame.TypeDeclaration, d.shape)
@@ -190,4 +191,42 @@ func TestTheNextGroupOfANameWaitsForTheLastToLeaveAndStartsAfresh(t *testing.T) 
 	next.connect().join(true)
 	next.tell(wire.TypePhase, wire.Phase(0))
 	next.hearsLast("phase", "start 0")
+}
+
+func TestAGroupMemberIsToldOfProducersThatComeLaterOrReportedInOnePartition(t *testing.T) {
+	d := newDaemonWithoutID(t, 2, 2)
+	far, first := d.elsewhere(1), d.groupMember()
+	d.producer(0)
+	first.hears("welcome", "declaration", "producer #3*")
+	first.claim(0, 1)
+	first.tell(wire.TypeConfirms, wire.Confirms{{Confirm: wire.Confirm{Position: far.atEnd()}}})
+	d.groupMember().hearsLast("producer #1 ended*")
+}
+
+func TestAProducerMustAgreeWithTheDeclarationThatAMemberBrought(t *testing.T) {
+	d := newDaemon(t, 1, 2)
+	d.groupReporter().tell(frame.TypeDeclaration, d.shape)
+	d.producer(0, func(p *peer) { p.Declaration.Consumers++ }).hears("close *the group's other daemons*")
+	d.producer(0).isIn()
+}
+
+func TestAMemberThatARunKnowsIsNotScreenedAgain(t *testing.T) {
+	d := newDaemonWithoutID(t, 1, 1)
+	d.producer(0)
+	m := d.groupMember(unanswered)
+	m.claim(0, 1)
+	m.cut()
+	d.groupMember(unanswered).hears("retry not admitted yet: another daemon may know*")
+	m.connect().isIn()
+}
+
+func TestAMemberTakesOverLeftoversOnceAnyLaterProducerIsAtWork(t *testing.T) {
+	d := newDaemonWithoutID(t, 2, 2)
+	d.shape.Partitioner = uint8(selector.Forward)
+	d.producer(0).cut()
+	d.pass(time.Second)
+	d.producer(1)
+	m := d.groupMember()
+	m.keepsTrying(grace / 2)
+	m.isIn()
 }

@@ -182,6 +182,8 @@ type peer struct {
 	welcome    wire.Welcome
 	history    wire.History
 	met        []frame.Producer
+	order      wire.Note // the last, for a group's member
+	granted    wire.Note // the last
 }
 
 type option func(*peer)
@@ -422,8 +424,10 @@ func (p *peer) setRoom(bytes int) {
 }
 
 func (p *peer) receive(h frame.Header, payload []byte) {
+	if p.frames = append(p.frames, h); p.receiveGroup(h.Type, payload) {
+		return
+	}
 	line := transcript.Line(h.Type, payload)
-	p.frames = append(p.frames, h)
 	switch h.Type {
 	case frame.TypeWelcome:
 		p.welcome, _ = wire.ParseWelcome(payload)

@@ -108,3 +108,18 @@ func TestARingIsChargedUntilItIsUnmappedOrTheHubCloses(t *testing.T) {
 	check.Equal(t, d.Pool.Stats().Shared, 0)
 	check.Equal(t, strings.Contains(d.log.String(), "cannot share"), false)
 }
+
+func TestAMemberIsSentRecordsThroughRingsOnlyIfThePartitionsAreFew(t *testing.T) {
+	for partitions, want := range map[int]string{128: "1@#1/0:a", 129: "#1/0:a"} {
+		_, p, m := ownerOf(t, partitions, sharing)
+		p.send(0, "a")
+		m.hearsLast(want)
+	}
+}
+
+func TestAFixedConsumerHasItsRingHoweverManyThereAre(t *testing.T) {
+	d := newDaemonOfSize(t, 64<<20, 1, 129)
+	p, c := d.pair(sharing)
+	p.send(0, "a")
+	c.hears("ring 1", "1@#1/0:a")
+}
