@@ -165,7 +165,7 @@ func groupAtItsEnd(d *daemon) *peer {
 	m.tell(frame.TypeDeclaration, d.shape)
 	m.hold(wire.HoldsEnded, 0)
 	m.tell(wire.TypePhase, wire.PhaseEnded)
-	m.hearsLast("start 0", "ended", "dismissed")
+	m.hearsLast("start 0", "phase ended", "phase ended dismissed")
 	return m
 }
 
@@ -174,7 +174,7 @@ func TestAGroupWhoseInputHasEndedAdmitsOnlyItsOwnMembers(t *testing.T) {
 	m := groupAtItsEnd(d)
 	d.groupMember().hears("close *finished without this client*")
 	fellow := d.groupReporter(resuming)
-	fellow.hearsLast("dismissed")
+	fellow.hearsLast("phase ended dismissed")
 	m.leave(frame.CodeFinished)
 	fellow.leave(frame.CodeFinished)
 	d.lists()

@@ -30,6 +30,7 @@ const (
 	tick      = 250 * time.Millisecond
 	maxRecord = 200_000
 	poolBytes = 4 << 20
+	oneByte   = frame.RunHeaderBytes + 3 // the size of a fragment whose only record has one byte
 )
 
 // daemon is a hub on a clock that moves only when a test says so. It audits the hub after
@@ -308,9 +309,14 @@ func (p *peer) say(t frame.Type, numbers ...uint64) {
 	p.write(frame.AppendNumbers(nil, t, numbers...))
 }
 
+func (p *peer) tell(t frame.Type, message frame.Message) {
+	p.d.t.Helper()
+	p.write(frame.Append(nil, t, message))
+}
+
 func (p *peer) leave(code frame.Code) {
 	p.d.t.Helper()
-	p.write(frame.Append(nil, frame.TypeClose, frame.Errorf(code, "its reason")))
+	p.tell(frame.TypeClose, frame.Errorf(code, "its reason"))
 }
 
 // batch returns the next batch's frame.
@@ -357,7 +363,7 @@ func (p *peer) end() { p.d.t.Helper(); p.event(frame.KindEnd, 0) }
 
 func (p *peer) done(consumers ...int) {
 	p.d.t.Helper()
-	p.write(frame.Append(nil, frame.TypeDone, transcript.Set(consumers...)))
+	p.tell(frame.TypeDone, transcript.Set(consumers...))
 }
 
 // at is the producer's position after so many batches.
@@ -383,7 +389,7 @@ func (p *peer) gone() frame.Position {
 
 func (p *peer) confirm(position frame.Position) {
 	p.d.t.Helper()
-	p.write(frame.Append(nil, frame.TypeConfirm, position))
+	p.tell(frame.TypeConfirm, position)
 }
 
 // hears checks all that the peer has heard since the last check.
@@ -424,10 +430,8 @@ func (p *peer) setRoom(bytes int) {
 }
 
 func (p *peer) receive(h frame.Header, payload []byte) {
-	if p.frames = append(p.frames, h); p.receiveGroup(h.Type, payload) {
-		return
-	}
 	line := transcript.Line(h.Type, payload)
+	p.frames = append(p.frames, h)
 	switch h.Type {
 	case frame.TypeWelcome:
 		p.welcome, _ = wire.ParseWelcome(payload)
@@ -454,6 +458,12 @@ func (p *peer) receive(h frame.Header, payload []byte) {
 		return
 	case frame.TypeData:
 		p.heard = append(p.heard, strings.Fields(line)[1:]...)
+		return
+	case wire.TypeOrder:
+		p.order, _ = wire.ParseNote(payload)
+	case wire.TypeGranted:
+		p.granted, _ = wire.ParseNote(payload)
+	case wire.TypeLayout:
 		return
 	case wire.TypeRing, wire.TypeRingData:
 		p.heard = append(p.heard, p.memory.receive(h.Type, payload)...)

@@ -12,7 +12,6 @@ import (
 )
 
 func TestAConsumerIsSentItsRecordsThroughARing(t *testing.T) {
-	const fragment = frame.RunHeaderBytes + 3
 	d := newDaemon(t, 1, 1)
 	p, c := d.pair(sharing)
 	check.Prints(t, []any{c.shares(), d.status().Consumers[0].Transport}, "[true shm]")
@@ -26,8 +25,8 @@ func TestAConsumerIsSentItsRecordsThroughARing(t *testing.T) {
 	d.flush()
 	c.hears("1@#1/1:b", "1@#1/2:c")
 	after := d.totals()
-	check.Equal(t, after.BytesShared, 3*fragment)
-	check.Equal(t, after.BytesOut-before.BytesOut, 2*(fragment+frame.HeaderBytes+24))
+	check.Equal(t, after.BytesShared, 3*oneByte)
+	check.Equal(t, after.BytesOut-before.BytesOut, 2*(oneByte+frame.HeaderBytes+24))
 	check.Equal(t, after.Writes-before.Writes, 1) // for both frames
 	c.confirm(p.at(3))
 	check.Equal(t, d.status().Consumers[0].ConfirmedRecords, 3)

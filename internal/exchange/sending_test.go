@@ -22,9 +22,6 @@ func ownerOf(t *testing.T, partitions int, options ...option) (d *daemon, p, m *
 	return d, p, m
 }
 
-// oneByte is the size of a fragment whose only record has one byte.
-const oneByte = frame.RunHeaderBytes + 3
-
 func TestAMembersFrameHoldsAsManyPartitionsAsItsConnectionHasEarned(t *testing.T) {
 	_, p, m := ownerOf(t, 8, stingy)
 	for partition := range 8 {

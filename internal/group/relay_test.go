@@ -13,14 +13,14 @@ func TestAParcelIsRelayedUnderCreditAndForgottenBeforeTheNextOwnerStarts(t *test
 	r := newRig(t, 1)
 	old, next := r.join(false), r.join(false)
 	r.wait(timeout)
-	parcel := wire.Note{Epoch: old.want(t, wire.OrderStart).Epoch, Kind: wire.HoldsParcel, Value: chunks * wire.ChunkBytes}
-	r.Phase(r.now, &old.Member, wire.PhaseLeaving)
+	parcel := parcelOf(old.want(t, wire.OrderStart), chunks*wire.ChunkBytes)
+	r.enter(old, wire.PhaseLeaving)
 	old.want(t, wire.OrderRevoke)
 	r.say(old, parcel)
 	old.want(t, slices.Repeat([]uint8{wire.OrderFetch}, chunks-1)...)
 	sendAll := func() {
 		for i := range chunks {
-			r.Chunk(&old.Member, wire.Chunk{Epoch: parcel.Epoch, Total: int(parcel.Value), Offset: i * wire.ChunkBytes, Bytes: make([]byte, wire.ChunkBytes)})
+			r.Chunk(&old.Member, chunkOf(parcel, i))
 		}
 	}
 	sendAll()

@@ -119,6 +119,7 @@ type daemon struct {
 	heartbeats int
 	headers    []frame.Header
 	batches    []frame.Batch
+	chunks     []wire.Chunk
 }
 
 func (r *rig) drive(l *session.Link) *daemon {
@@ -198,6 +199,11 @@ func (d *daemon) write() bool {
 			check.Equal(d.r.t, err, nil)
 			d.batches = append(d.batches, b)
 		}
+		if h.Type == wire.TypeChunk {
+			chunk, err := wire.ParseChunk(payload)
+			check.Equal(d.r.t, err, nil)
+			d.chunks = append(d.chunks, chunk)
+		}
 		switch {
 		case h.Type == frame.TypeCredit:
 			d.credit += int(binary.LittleEndian.Uint64(payload))
@@ -208,7 +214,7 @@ func (d *daemon) write() bool {
 		case h.Type == wire.TypeRead:
 			d.heard = append(d.heard, fetchLine(d.r.t, payload))
 		default:
-			d.heard = append(d.heard, transcript.Line(h.Type, payload))
+			d.heard = append(d.heard, strings.Split(transcript.Line(h.Type, payload), "\n")...)
 		}
 	}
 	return len(out) > 0
@@ -227,6 +233,14 @@ func (d *daemon) hearsLast(patterns ...string) {
 	d.r.t.Helper()
 	d.r.settle()
 	d.heard = d.heard[max(0, len(d.heard)-len(patterns)):]
+	d.hears(patterns...)
+}
+
+// hearsOf checks only the lines that start with a word.
+func (d *daemon) hearsOf(word string, patterns ...string) {
+	d.r.t.Helper()
+	d.r.settle()
+	d.heard = slices.DeleteFunc(d.heard, func(line string) bool { return !strings.HasPrefix(line, word) })
 	d.hears(patterns...)
 }
 
@@ -312,14 +326,15 @@ func (p *producer) event(kind frame.Kind, value uint64) {
 type consumer struct {
 	rig
 	*consume.Consumer
-	shape frame.Declaration
+	setup
 	a, b  *daemon
+	event consume.Event // the last that the application was told
 }
 
 const consumerBuffer = 100_000
 
 func idleConsumer(t *testing.T, producers, daemons int, options ...option) *consumer {
-	c := &consumer{rig: newRig(t), shape: shape(producers, 1)}
+	c := &consumer{rig: newRig(t), setup: setup{shape: shape(producers, 1)}}
 	h := c.greeting(options)
 	h.Consumer = true
 	c.Consumer = consume.New(c.now, h, consumerBuffer, c.driver())
@@ -332,7 +347,11 @@ func idleConsumer(t *testing.T, producers, daemons int, options ...option) *cons
 
 // readyConsumer is connected to daemons that have declared the exchange.
 func readyConsumer(t *testing.T, producers, daemons int, options ...option) *consumer {
-	c := idleConsumer(t, producers, daemons, options...)
+	return idleConsumer(t, producers, daemons, options...).connectAll()
+}
+
+func (c *consumer) connectAll() *consumer {
+	c.t.Helper()
 	for _, d := range c.daemons {
 		c.reconnect(d)
 	}
@@ -352,21 +371,34 @@ func (c *consumer) list(names ...[]string) (added []*daemon) {
 	return added
 }
 
-var eventNames = []string{"", "Watermark", "Idle", "Active", "Barrier", "Aborted", "Replaced", "Lost", "Inherited"}
+var (
+	eventNames  = []string{"done", "Watermark", "Idle", "Active", "Barrier", "Aborted", "Replaced", "Lost", "Inherited", "Assigned", "Revoked", "Lost", "NotTaken"}
+	originNames = []string{"", " new", " handover", " orphaned"}
+)
+
+// describe is the line for what a call of the application's has returned.
+func (c *consumer) describe(e consume.Event, err error) string {
+	c.event = e
+	switch name := eventNames[e.Kind]; {
+	case errors.Is(err, consume.ErrEmpty):
+		return "empty"
+	case err != nil:
+		return err.Error()
+	case e.Kind >= consume.EventAssigned:
+		return strings.TrimSpace(fmt.Sprintf("%s %d@%d%s %s", name, e.Partition, e.Epoch, originNames[e.Origin], transcript.Value(e.State)))
+	case e.Kind >= consume.EventProducerReplaced:
+		return strings.TrimSpace(fmt.Sprintf("%s %d %s", name, e.Producer, e.Label)) + map[bool]string{true: " ended"}[e.Ended]
+	default:
+		return strings.TrimSuffix(fmt.Sprint(name, " ", e.Watermark+int64(e.Barrier)), " 0")
+	}
+}
 
 // next is one call of the application's. A record that may be a repeat ends in a question mark.
 func (c *consumer) next() string {
 	defer c.settle()
 	if !c.AtHand() {
-		switch e, err := c.Advance(func() time.Time { return c.now }); {
-		case errors.Is(err, consume.ErrEmpty):
-			return "empty"
-		case err != nil:
-			return err.Error()
-		case e.Kind >= consume.EventProducerReplaced:
-			return strings.TrimSpace(fmt.Sprintf("%s %d %s", eventNames[e.Kind], e.Producer, e.Label)) + map[bool]string{true: " ended"}[e.Ended]
-		case e.Kind != 0:
-			return strings.TrimSuffix(fmt.Sprint(eventNames[e.Kind], " ", e.Watermark+int64(e.Barrier)), " 0")
+		if e, err := c.Advance(func() time.Time { return c.now }); err != nil || e.Kind != 0 {
+			return c.describe(e, err)
 		}
 	}
 	r := c.TakeOne()
@@ -381,11 +413,13 @@ func (c *consumer) next() string {
 }
 
 // reads makes one call for each pattern.
-func (c *consumer) reads(patterns ...string) {
+func (c *consumer) reads(patterns ...string) { c.t.Helper(); c.calls(c.next, patterns) }
+
+func (c *consumer) calls(call func() string, patterns []string) {
 	c.t.Helper()
 	var got []string
 	for range patterns {
-		got = append(got, c.next())
+		got = append(got, call())
 	}
 	check.Lines(c.t, got, patterns...)
 }
@@ -397,10 +431,21 @@ type feed struct {
 	seq uint64
 }
 
-// unmet returns a producer that the daemon has yet to introduce. The later its incarnation, the later it started.
-func (d *daemon) unmet(incarnation uint64, index int) *feed {
+// local returns a producer that is a daemon's own. The later its incarnation, the later it started.
+func local(incarnation uint64, index int, changes ...change) frame.Producer {
 	at := frame.Position{Incarnation: incarnation, Index: index, Started: int64(incarnation), Watermark: math.MinInt64}
-	return &feed{d: d, Producer: frame.Producer{Position: at, Local: true, Grace: grace, Label: fmt.Sprint("#", incarnation)}}
+	p := frame.Producer{Position: at, Local: true, Grace: grace, Label: fmt.Sprint("#", incarnation)}
+	for _, change := range changes {
+		change(&p)
+	}
+	return p
+}
+
+type change = func(*frame.Producer)
+
+// unmet returns a producer that the daemon has yet to introduce.
+func (d *daemon) unmet(incarnation uint64, index int) *feed {
+	return &feed{d: d, Producer: local(incarnation, index)}
 }
 
 func (d *daemon) producer(incarnation uint64, index int, changes ...func(*frame.Producer)) *feed {

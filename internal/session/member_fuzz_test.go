@@ -38,7 +38,7 @@ func FuzzCoordinatorFrames(f *testing.F) {
 
 	f.Fuzz(func(t *testing.T, input []byte) {
 		now := time.Unix(0, 0)
-		c, sources := newMember(t, now)
+		c, sources := bareMember(t, now)
 		for len(input) >= 2 {
 			choice, payload := input[0], input[2:min(len(input), 2+int(input[1]))]
 			input = input[2+len(payload):]

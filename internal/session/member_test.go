@@ -11,8 +11,8 @@ import (
 	"github.com/shuffled-dev/shuffled/internal/wire"
 )
 
-// newMember returns one that is connected to its coordinator, and to another daemon.
-func newMember(t testing.TB, now time.Time) (*consume.Consumer, []*consume.Source) {
+// bareMember returns one with no rig that is connected to its coordinator, and to another daemon.
+func bareMember(t testing.TB, now time.Time) (*consume.Consumer, []*consume.Source) {
 	hello := testHello()
 	hello.Consumer, hello.Features, hello.MemberTimeout = true, wire.FeatureGroups, time.Second
 	c := consume.NewMember(now, hello, 1, noDriver, consume.Group{MaxStateBytes: 100})
@@ -30,7 +30,7 @@ func newMember(t testing.TB, now time.Time) (*consume.Consumer, []*consume.Sourc
 // the later ones would skip those that were dropped in between.
 func TestRecordsOfAnEarlierEpochAreDroppedWhenAPartitionReturns(t *testing.T) {
 	now := time.Unix(0, 0)
-	c, sources := newMember(t, now)
+	c, sources := bareMember(t, now)
 	var got []byte
 	hear := func(daemon int, kind frame.Type, payload []byte) {
 		check.Equal(t, deliver(&sources[daemon].Link, now, kind, payload), nil)

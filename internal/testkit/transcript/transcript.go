@@ -15,7 +15,7 @@ import (
 
 var numbered = map[frame.Type]string{
 	frame.TypeHeartbeat: "heartbeat", frame.TypeCredit: "credit", frame.TypeBacklog: "backlog",
-	frame.TypeRelease: "release", frame.TypeWaiting: "waiting", frame.TypeConfirmed: "confirmed",
+	frame.TypeRelease: "release", frame.TypeWaiting: "waiting", frame.TypeConfirmed: "confirmed", wire.TypeStored: "stored",
 }
 
 // Line describes a well-formed frame.
@@ -50,6 +50,9 @@ func Line(t frame.Type, payload []byte) string {
 			f, records, rest, err := frame.ParseRun(payload)
 			line, payload = line+fmt.Sprintf(" #%d/%d:%s", f.Incarnation, f.Seq, body(f.Kind, records)), must(rest, err)
 		}
+		return line
+	}
+	if line := groupLine(t, payload); line != "" {
 		return line
 	}
 	line := numbered[t]

@@ -1,4 +1,4 @@
-package consume_test
+package session_test
 
 import (
 	"bytes"
@@ -51,7 +51,7 @@ func TestALostPartitionIsYieldedAndNothingMoreOfItIsHandedOut(t *testing.T) {
 		"forfeited": {func(c *consumer) { c.Forfeit(0); c.Forfeit(0) }, "holding 0@1 nothing"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := newMember(t, manual)
+			c := newMember(t, manually)
 			c.own(0, 1)
 			c.b.input(0, 1, 0, watermark(5)).send("a")
 			c.forget()
@@ -103,7 +103,7 @@ func TestProducersOfAPartitionThatHasGoneDoNotConcernTheMember(t *testing.T) {
 }
 
 func TestForfeitStopsInsideAFragmentAndConfirmsNoMore(t *testing.T) {
-	c, f := newOwner(t, manual)
+	c, f := newOwner(t, manually)
 	f.send("abc")
 	c.reads("a")
 	before := c.checkpoint()

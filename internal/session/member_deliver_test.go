@@ -1,4 +1,4 @@
-package consume_test
+package session_test
 
 import (
 	"fmt"
@@ -29,7 +29,7 @@ func TestABatchCrossesPartitionsAndKeepsItsFrame(t *testing.T) {
 	c, f := newOwner(t)
 	c.own(1, 1)
 	g := c.b.input(1, 1, 0)
-	c.b.data(f.records("a").then(f.records("b")), g.records("x"), f.records("c"))
+	c.b.spans(f.records("a").then(f.records("b")), g.records("x"), f.records("c"))
 	g.send("y")
 	held := c.Buffered()
 	c.takes("0a", "0b", "1x", "0c")
@@ -38,8 +38,8 @@ func TestABatchCrossesPartitionsAndKeepsItsFrame(t *testing.T) {
 }
 
 func TestConfirmingABatchDoesNotConfirmTheEventAfterIt(t *testing.T) {
-	c, f := newOwner(t, manual)
-	c.b.data(f.records("a").then(f.marker(frame.KindWatermark, 5)))
+	c, f := newOwner(t, manually)
+	c.b.spans(f.records("a").then(f.marker(frame.KindWatermark, 5)))
 	c.takes("0a")
 	c.Confirm()
 	c.b.hears("confirm 0 #1 next=1 mark=1")
@@ -87,7 +87,7 @@ func TestDataMustMatchItsLayout(t *testing.T) {
 func TestAGrantLastsOnlyForItsConnection(t *testing.T) {
 	c, f := newOwner(t)
 	c.b.cut()
-	c.b.connect()
+	c.reconnect(c.b)
 	f.send("a")
 	c.reads("empty")
 	c.grantAll(0, 1)
@@ -107,14 +107,14 @@ func TestOneConfirmationCoversAFrameEvenAfterABarrier(t *testing.T) {
 	f.event(frame.KindBarrier, 3)
 	c.reads("Barrier 3", "empty")
 	c.forget()
-	c.b.data(f.records("a"), f.records("b"), f.records("c"))
+	c.b.spans(f.records("a"), f.records("b"), f.records("c"))
 	c.reads("a", "b", "c", "empty")
 	c.b.hears("confirm 0 #1 next=4 barrier=3 resolved=3 mark=3")
 }
 
 func TestOneConfirmationCoversAFrameWhileProducersJoin(t *testing.T) {
 	c, f := newOwner(t, open)
-	c.b.data(f.records("a"), f.records("b"), f.records("c"))
+	c.b.spans(f.records("a"), f.records("b"), f.records("c"))
 	c.reads("a", "b")
 	c.b.input(0, 2, 0)
 	c.reads("c", "empty")
@@ -130,8 +130,8 @@ func TestStoredRecordsAreTakenLikeAnyOthers(t *testing.T) {
 
 func TestARunIsInMemoryOnlyOnceADaemonHasDeclaredIt(t *testing.T) {
 	c := idleFixed(t, nil)
-	c.a.welcome()
+	c.a.connect()
 	check.Equal(t, c.Declared(), false)
-	c.b.connect()
+	c.reconnect(c.b)
 	check.Equal(t, c.Declared(), true)
 }

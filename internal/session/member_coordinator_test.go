@@ -1,4 +1,4 @@
-package consume_test
+package session_test
 
 import (
 	"io"
@@ -12,16 +12,16 @@ import (
 
 func TestOtherDaemonsAreToldOnceOnEachConnectionThatTheyDoNotCoordinate(t *testing.T) {
 	c := idleMember(t)
-	c.b.connect()
+	c.reconnect(c.b)
 	c.b.hears()
-	c.a.connect()
+	c.reconnect(c.a)
 	c.a.hears("join boss here", "declaration", "phase")
 	c.b.hears("join boss")
 	c.a.cut()
-	c.a.connect()
+	c.reconnect(c.a)
 	c.b.hears()
 	c.b.cut()
-	c.b.connect()
+	c.reconnect(c.b)
 	c.b.hears("join boss")
 }
 
@@ -29,12 +29,12 @@ func TestACoordinatorsNameMustNotLeadToTwoDaemonsAtOnce(t *testing.T) {
 	c := idleMember(t, names([]string{"a", "alias", "b"}))
 	alias := c.daemons[1]
 	alias.id = c.a.id
-	c.a.connect()
+	c.reconnect(c.a)
 	c.pass(tick)
-	alias.connect()
+	c.reconnect(alias)
 	alias.cut()
 	check.Equal(t, c.Err(), nil)
-	c.b.welcome()
+	c.b.connect()
 	check.Prints(t, c.Err(), "*boss leads to several daemons (a and b)*")
 	c.b.hears("close *")
 }
@@ -43,9 +43,9 @@ func TestAMemberFollowsItsCoordinatorsNameToAnotherDaemon(t *testing.T) {
 	for _, first := range []int{0, 1} {
 		c := idleMember(t, names([]string{"a", "b"}))
 		from, to := c.daemons[first], c.daemons[1-first]
-		from.connect()
+		c.reconnect(from)
 		from.cut()
-		to.connect()
+		c.reconnect(to)
 		to.hearsOf("join", "join boss here")
 		check.Equal(t, c.Err(), nil)
 	}
@@ -56,16 +56,16 @@ func TestAnyLinkWillDoToTheDaemonThatLastAnsweredToTheCoordinatorsName(t *testin
 		c := idleMember(t, names([]string{"a1", "a2"}, []string{"b"}))
 		earlier, later := c.daemons[first], c.daemons[1-first]
 		for _, d := range []*daemon{earlier, later} {
-			d.connect()
+			c.reconnect(d)
 			d.cut()
 			c.pass(tick)
 		}
 		c.b.id = earlier.id
-		c.b.connect()
+		c.reconnect(c.b)
 		c.b.hears()
 		c.b.cut()
 		c.b.id = later.id
-		c.b.connect()
+		c.reconnect(c.b)
 		c.b.hearsOf("join", "join boss here")
 	}
 }
@@ -79,10 +79,7 @@ func TestAMemberTriesToConnectManyTimesWithinItsTimeout(t *testing.T) {
 }
 
 func TestAMemberWithNothingToDoGivesUpOnAnAbsentCoordinator(t *testing.T) {
-	putOff := func(d *daemon) {
-		d.accept()
-		d.tell(frame.TypeClose, wire.Close{Reason: frame.Retryf(frame.CodeWait, "its reason")})
-	}
+	putOff := func(d *daemon) { d.accept().putOff(frame.CodeWait) }
 	for name, test := range map[string]struct {
 		before  func(*consumer)
 		givesUp bool
@@ -113,7 +110,7 @@ func TestAnOwnerFinishesWithoutItsCoordinatorOnAnotherDaemonsWord(t *testing.T) 
 	c.own(0, 1)
 	c.a.cut()
 	c.b.close(frame.CodeFinished)
-	c.reads("Inherited", "empty")
+	c.reads("Inherited 0 ended", "empty")
 	c.pass(grace + 1)
 	c.reads("empty")
 	c.daemons[1].close(frame.CodeFinished)

@@ -1,9 +1,10 @@
-package consume_test
+package session_test
 
 import (
 	"testing"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/session/consume"
 	"github.com/shuffled-dev/shuffled/internal/testkit/check"
 	"github.com/shuffled-dev/shuffled/internal/wire"
 )
@@ -26,7 +27,7 @@ func TestAPartitionIsReportedEndedOnceItsProducersKnow(t *testing.T) {
 }
 
 func TestAManualMemberIsAskedUntilItConfirmsAnEnd(t *testing.T) {
-	c, f := newOwner(t, manual)
+	c, f := newOwner(t, manually)
 	f.send("a")
 	c.reads("a")
 	c.forget()
@@ -35,13 +36,13 @@ func TestAManualMemberIsAskedUntilItConfirmsAnEnd(t *testing.T) {
 	c.reads("empty")
 
 	f.end()
-	c.reads("confirm needed", "empty")
+	c.reads(consume.ErrConfirmNeeded.Error(), "empty")
 	c.pass(2 * grace)
 	c.a.hearsOf("holding")
 	c.forget()
 	c.pass(tick)
 	c.wasNotified(true)
-	c.reads("confirm needed")
+	c.reads(consume.ErrConfirmNeeded.Error())
 
 	c.Confirm()
 	c.forget()
@@ -76,7 +77,7 @@ func TestADaemonsWordThatTheRunIsOverHoldsForEveryPartition(t *testing.T) {
 	c.b.close(frame.CodeFinished)
 	c.a.hears("holding 0@1 ended")
 	c.assign(1, 1)
-	c.reads("Inherited", "Assigned 1@1 new", "Inherited", "empty")
+	c.reads("Inherited 0 ended", "Assigned 1@1 new", "Inherited 0 ended", "empty")
 	c.a.hears("claim 1@1 *", "holding 1@1 ended")
 }
 
@@ -144,5 +145,5 @@ func TestAMemberKeepsItsPartitionsOnceTheGroupsInputHasEnded(t *testing.T) {
 	c.b.close(frame.CodeFinished)
 	c.a.phase(wire.PhaseEnded)
 	c.a.close(frame.CodeFinished)
-	c.reads("Inherited", "EOF")
+	c.reads("Inherited 0 ended", "EOF")
 }

@@ -1,4 +1,4 @@
-package consume_test
+package session_test
 
 import (
 	"math"
@@ -11,7 +11,7 @@ import (
 )
 
 func TestAHandoverCarriesStateAndEventsAndRepeatsNothing(t *testing.T) {
-	c, f := newOwner(t, manual)
+	c, f := newOwner(t, manually)
 	f.send("ab")
 	f.event(frame.KindWatermark, 5)
 	f.event(frame.KindBarrier, 3)
@@ -36,11 +36,11 @@ func TestAHandoverCarriesStateAndEventsAndRepeatsNothing(t *testing.T) {
 }
 
 func TestWithoutStateOnlyUnconfirmedRecordsComeAgainMarked(t *testing.T) {
-	c, f := newOwner(t, manual, producers(2))
+	c, f := newOwner(t, manually, producers(2))
 	c.b.input(0, 2, 1, at(0, 1), watermark(5))
 	f.send("a")
 	f.event(frame.KindWatermark, 5)
-	c.reads("Inherited", "a", "Watermark 5")
+	c.reads("Inherited 1 #2", "a", "Watermark 5")
 	c.revoke("")
 	c.b.hears("yield 0@1")
 
@@ -56,7 +56,7 @@ func TestWithoutStateOnlyUnconfirmedRecordsComeAgainMarked(t *testing.T) {
 }
 
 func TestAHandoverDoesNotCarryABarrierThatIsNotConfirmed(t *testing.T) {
-	c, f := newOwner(t, manual)
+	c, f := newOwner(t, manually)
 	f.event(frame.KindBarrier, 3)
 	c.reads("Barrier 3")
 	c.revoke("")
@@ -66,11 +66,11 @@ func TestAHandoverDoesNotCarryABarrierThatIsNotConfirmed(t *testing.T) {
 }
 
 func TestAFragmentThatIsAllSkippedLeavesNothingUnconfirmed(t *testing.T) {
-	c := newMember(t, manual)
+	c := newMember(t, manually)
 	c.own(0, 1)
 	c.b.tell(wire.TypeGranted, wire.Note{Epoch: 1, Value: 2})
 	c.b.input(0, 1, 0, at(1, 2), watermark(5)).send("ab")
-	c.reads("Inherited", "Watermark 5", "empty")
+	c.reads("Inherited 0 #1", "Watermark 5", "empty")
 	c.revoke("")
 	c.b.hearsOf("yield", "yield 0@1 clean")
 }

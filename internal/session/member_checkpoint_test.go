@@ -1,4 +1,4 @@
-package consume_test
+package session_test
 
 import (
 	"math"
@@ -29,8 +29,10 @@ func (c *consumer) restore(mark uint64, rows ...frame.Producer) {
 // covers checks the positions in a checkpoint that is made now.
 func (c *consumer) covers(patterns ...string) {
 	c.t.Helper()
+	token, err := checkpoint.Decode(c.checkpoint(), "x", c.hello.Run, 0)
+	check.Equal(c.t, err, nil)
 	var got []string
-	for _, r := range must(checkpoint.Decode(c.checkpoint(), "x", c.hello.Run, 0)).Rows {
+	for _, r := range token.Rows {
 		got = append(got, transcript.Position(r.Position))
 	}
 	check.Lines(c.t, got, patterns...)
@@ -42,7 +44,7 @@ func TestASuccessorSkipsAllThatACheckpointCovers(t *testing.T) {
 		f.event(frame.KindWatermark, 5)
 		f.send("abc")
 	}
-	for name, options := range map[string][]option{"with a run id": {manual}, "without": {manual, noRunID}} {
+	for name, options := range map[string][]choice{"with a run id": {manually}, "without": {manually, noRunID}} {
 		t.Run(name, func(t *testing.T) {
 			c := newFixed(t, nil, options...)
 			feed(c)
@@ -56,45 +58,45 @@ func TestASuccessorSkipsAllThatACheckpointCovers(t *testing.T) {
 }
 
 func TestATokenAppliesToProducersThatWereNamedBeforeItWasRestored(t *testing.T) {
-	c := newMember(t, manual, noRunID)
+	c := newMember(t, manually, noRunID)
 	c.assign(0, 1)
 	f := c.b.input(0, 1, 0, watermark(5), barrier(3))
 	c.reads("Assigned *")
 	c.forget()
-	c.restore(1, producer(1, 0, at(1, 0), watermark(5), barrier(3)))
+	c.restore(1, local(1, 0, at(1, 0), watermark(5), barrier(3)))
 	c.b.hears("confirm 0 #1 next=1 watermark=5 barrier=3 resolved=3 mark=1")
 	f.send("a", "b")
 	c.reads("b", "empty")
 }
 
 func TestAnEndInATokenEndsAProducerThatWasNamed(t *testing.T) {
-	c, _ := newOwner(t, manual)
-	c.restore(0, producer(1, 0, done))
+	c, _ := newOwner(t, manually)
+	c.restore(0, local(1, 0, done))
 	c.reads("empty")
 	c.a.hearsOf("holding", "holding 0@1 ended")
 }
 
 func TestATokenMovesOnFromAnOlderParcel(t *testing.T) {
-	c, f := newOwner(t, manual)
+	c, f := newOwner(t, manually)
 	f.send("a")
 	c.reads("a")
 	c.revoke("s")
 	next := c.successor()
 	next.reads("Assigned *")
-	next.restore(2, producer(1, 0, at(2, 0)))
+	next.restore(2, local(1, 0, at(2, 0)))
 	next.b.input(0, 1, 0).send("a", "b", "c")
 	next.b.hearsOf("confirm", "confirm 0 #1 next=2 mark=2")
 	next.reads("c")
 }
 
 func TestATokenOfAnotherRunDoesNoHarm(t *testing.T) {
-	rows := []frame.Producer{producer(1, 0, watermark(9), ended), producer(2, 1, at(4, 0))}
+	rows := []frame.Producer{local(1, 0, watermark(9), ended), local(2, 1, at(4, 0))}
 	for name, start := range map[string]func(*testing.T) *consumer{
 		"fixed": func(t *testing.T) *consumer {
-			return newFixed(t, token("", 4, rows...).Encode(), manual, noRunID, producers(2))
+			return newFixed(t, token("", 4, rows...).Encode(), manually, noRunID, producers(2))
 		},
 		"member": func(t *testing.T) *consumer {
-			c := newMember(t, manual, noRunID, producers(2))
+			c := newMember(t, manually, noRunID, producers(2))
 			c.own(0, 1)
 			c.restore(4, rows...)
 			return c
@@ -122,18 +124,18 @@ func TestMarksCountOnFromWhatEarlierHoldersConfirmed(t *testing.T) {
 func TestATokenThatIsOlderThanWhatWasConfirmedIsRefused(t *testing.T) {
 	for name, try := range map[string]func(t *testing.T, token []byte, confirmed uint64) error{
 		"fixed": func(t *testing.T, token []byte, confirmed uint64) error {
-			c := newFixed(t, token, manual)
+			c := newFixed(t, token, manually)
 			c.b.tell(wire.TypeGranted, wire.Note{Value: confirmed})
 			return c.Err()
 		},
 		"restored before the grant": func(t *testing.T, token []byte, confirmed uint64) error {
-			c, _ := newOwner(t, manual)
+			c, _ := newOwner(t, manually)
 			check.Equal(t, c.Restore(c.now, 0, token), nil)
 			c.b.tell(wire.TypeGranted, wire.Note{Epoch: 1, Value: confirmed})
 			return c.Err()
 		},
 		"restored after it": func(t *testing.T, token []byte, confirmed uint64) error {
-			c, _ := newOwner(t, manual)
+			c, _ := newOwner(t, manually)
 			c.b.tell(wire.TypeGranted, wire.Note{Epoch: 1, Value: confirmed})
 			return c.Restore(c.now, 0, token)
 		},
@@ -146,6 +148,6 @@ func TestATokenThatIsOlderThanWhatWasConfirmedIsRefused(t *testing.T) {
 }
 
 func TestAFixedConsumerHasCheckpointsOnlyOfItsIndex(t *testing.T) {
-	_, err := newFixed(t, nil, manual).Checkpoint(1)
+	_, err := newFixed(t, nil, manually).Checkpoint(1)
 	is(t, err, frame.CodeInvalid)
 }

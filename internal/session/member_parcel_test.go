@@ -1,4 +1,4 @@
-package consume_test
+package session_test
 
 import (
 	"fmt"
@@ -83,7 +83,7 @@ func TestAChunkThatDoesNotFollowTheLastIsDropped(t *testing.T) {
 		"another epoch":    func(c *consumer) { c.store(p[0], later[1], p[2]) },
 		"another size":     func(c *consumer) { c.store(p[0], longer[1], p[2]) },
 		"after a drop":     func(c *consumer) { c.store(p[0]); c.order(wire.OrderDrop, 0, 1, 0); c.store(p[1], p[2]) },
-		"on the next link": func(c *consumer) { c.store(p[0]); c.a.cut(); c.a.connect(); c.store(p[1], p[2]) },
+		"on the next link": func(c *consumer) { c.store(p[0]); c.a.cut(); c.reconnect(c.a); c.store(p[1], p[2]) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newMember(t)

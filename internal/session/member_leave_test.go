@@ -1,4 +1,4 @@
-package consume_test
+package session_test
 
 import (
 	"testing"
@@ -112,7 +112,7 @@ func TestLeaveConfirmsWhatTheApplicationIsDoneWith(t *testing.T) {
 }
 
 func TestALeavingMembersCheckpointIsNotBehindWhatADaemonKnowsToBeConfirmed(t *testing.T) {
-	c, f := newOwner(t, manual)
+	c, f := newOwner(t, manually)
 	f.send("ab")
 	c.reads("a")
 	c.b.input(0, 1, 0, at(4, 0))
@@ -121,7 +121,7 @@ func TestALeavingMembersCheckpointIsNotBehindWhatADaemonKnowsToBeConfirmed(t *te
 }
 
 func TestAMemberThatHasReadToTheEndHasNothingToHandOver(t *testing.T) {
-	c, f := newOwner(t, manual)
+	c, f := newOwner(t, manually)
 	f.send("a")
 	c.reads("a")
 	c.a.phase(wire.PhaseEnded)
