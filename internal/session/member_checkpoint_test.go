@@ -113,6 +113,15 @@ func TestATokenOfAnotherRunDoesNoHarm(t *testing.T) {
 	}
 }
 
+func TestOnlyARunIDShowsThatAReplacementsBarrierIsInTheToken(t *testing.T) {
+	for run, want := range map[string]string{"r": "empty", "": "Barrier 3"} {
+		restored := token(run, 0, local(1, 0, at(1, 0), barrier(3))).Encode()
+		c := newFixed(t, restored, manually, func(s *setup) { s.hello.Run = run })
+		c.b.input(0, 2, 0, replacing).event(frame.KindBarrier, 3)
+		c.reads("Replaced 0 #2", want)
+	}
+}
+
 func TestMarksCountOnFromWhatEarlierHoldersConfirmed(t *testing.T) {
 	c, f := newOwner(t)
 	c.b.tell(wire.TypeGranted, wire.Note{Epoch: 1, Value: 5})
