@@ -160,3 +160,35 @@ func TestAFixedConsumerHasCheckpointsOnlyOfItsIndex(t *testing.T) {
 	_, err := newFixed(t, nil, manually).Checkpoint(1)
 	is(t, err, frame.CodeInvalid)
 }
+
+func TestATokenThatIsNotYetProvenLosesNothingInTheNextToken(t *testing.T) {
+	first := token("", 0, local(1, 0, at(2, 0), watermark(5), barrier(3))).Encode()
+	between := newFixed(t, first, manually, noRunID)
+	c := newFixed(t, between.checkpoint(), manually, noRunID)
+	f := c.b.input(0, 1, 0)
+	f.event(frame.KindWatermark, 5)
+	f.event(frame.KindBarrier, 3)
+	f.send("a")
+	c.reads("a", "empty")
+}
+
+func TestOneSurvivingProducerShowsThatABarrierIsInTheToken(t *testing.T) {
+	first := token("", 0, local(1, 0, at(1, 0), barrier(3)), local(2, 1, at(1, 0), barrier(3))).Encode()
+	between := newFixed(t, first, manually, noRunID, producers(2))
+	between.b.input(0, 3, 0, replacing)
+	c := newFixed(t, between.checkpoint(), manually, noRunID, producers(2))
+	c.b.input(0, 3, 0, replacing).event(frame.KindBarrier, 3)
+	c.b.input(0, 2, 1).event(frame.KindBarrier, 3)
+	c.reads("Replaced 0 *", "empty")
+}
+
+func TestTheEventsOfAnotherRunDoNotPassIntoThisRunsTokens(t *testing.T) {
+	foreign := token("", 0, local(1, 0, at(2, 0), watermark(9), barrier(3))).Encode()
+	between := newFixed(t, foreign, manually, noRunID)
+	between.b.input(0, 2, 0)
+	c := newFixed(t, between.checkpoint(), manually, noRunID)
+	f := c.b.input(0, 2, 0)
+	f.event(frame.KindWatermark, 5)
+	f.event(frame.KindBarrier, 1)
+	c.reads("Watermark 5", "Barrier 1")
+}

@@ -295,6 +295,32 @@ def test_token_of_another_run_skips_nothing(this_run):
     assert {p.resolved for p in line.heard(Type.CONFIRM)} == {1} or not this_run
 
 
+@pytest.mark.parametrize("this_run", [True, False])
+@pytest.mark.parametrize("met", [True, False])
+def test_unproven_token_passes_its_events_on_only_to_its_own_run(this_run, met):
+    at = position(next=1, watermark=9, barrier=1)
+    between, line = restoring(
+        at if this_run else at._replace(incarnation=7), watermark=9, barrier=1
+    )
+    if met:
+        line.say(named())
+    c = Reading(manual=True)
+    c.session.restore(c.session.channel, between.session.checkpoint(None), 0)
+    c.dial().welcome(declaration(), named(watermark=9, barrier=1))
+    assert [e.kind for e in c.read()] == ([] if this_run else ["watermark", "barrier"])
+
+
+def test_one_surviving_producer_shows_that_a_barrier_is_in_the_token():
+    rows = (position(i, next=1, barrier=3) for i in range(2))
+    between, line = restoring(*rows, producers=2, barrier=3)
+    line.say(named(32768, replace=True))
+    c = Reading(manual=True)
+    c.session.restore(c.session.channel, between.session.checkpoint(None), 0)
+    c.dial().welcome(declaration(2), named(32768, replace=True, barrier=3), named(1))
+    assert "barrier" not in [e.kind for e in c.read()]
+    assert Token.read(c.session.checkpoint(None), b"x", b"", 0).barrier == 3
+
+
 def test_token_with_a_run_id_brings_its_ends_and_expects_the_rest():
     c, _ = restoring(position(0, ended=True), position(1, next=1), run="r", producers=2)
     assert c.session.waiting_for() == "producer 1"

@@ -50,6 +50,9 @@ func (c *Consumer) Checkpoint(index int) ([]byte, error) {
 	left := c.reading.left
 	t := ch.token(slices.Concat(ch.known, ch.dormant), func(p *row) frame.Position { return c.positionBefore(p, left) })
 	t.Mark, t.Barrier = max(c.markBefore(ch, left), ch.marks.inherited), ch.barriers.handed
+	if len(ch.known) == 0 { // every row is the restored token's, whichever run that is of
+		t.Watermark = max(t.Watermark, ch.unproven)
+	}
 	return t.Encode(), nil
 }
 
@@ -109,17 +112,19 @@ func (c *Consumer) Restore(now time.Time, index int, token []byte) error {
 }
 
 // load moves the channel on to a token. Its rows lie dormant until a daemon names their producers,
-// except the Ends in a token that is known to be of this run.
+// except the Ends in a token that is known to be of this run. Each row takes the token's barrier
+// with it, and so into later tokens, where it counts only once that row has woken.
 func (ch *channel) load(now time.Time, t checkpoint.Token, thisRun bool) error {
 	c := ch.c
 	ch.marks.handed, ch.marks.confirmed = t.Mark, t.Mark
-	known := func(r checkpoint.Row) bool { return ch.rows[r.Position.Incarnation] != nil }
-	if ch.unproven = &t; thisRun || slices.ContainsFunc(t.Rows, known) {
-		ch.adoptEvents()
+	if ch.unproven = t.Watermark; thisRun {
+		ch.adoptEvents(t.Barrier)
 	}
 	for _, r := range t.Rows {
 		at := r.Position
+		at.Resolved = max(at.Resolved, t.Barrier)
 		if p := ch.rows[at.Incarnation]; p != nil {
+			ch.adoptEvents(at.Resolved)
 			wasEnded := p.seen.Ended
 			p.seen.Merge(at)
 			c.record(p, at)
@@ -143,11 +148,11 @@ func (ch *channel) load(now time.Time, t checkpoint.Token, thisRun bool) error {
 	return nil
 }
 
-// adoptEvents takes the watermark and barrier of the last token, which has turned out to be of this run.
-func (ch *channel) adoptEvents() {
-	if t := ch.unproven; t != nil {
-		ch.unproven, ch.watermark, ch.barriers.restored = nil, max(ch.watermark, t.Watermark), max(ch.barriers.restored, t.Barrier)
-		ch.adoptBarrier(t.Barrier)
+// adoptEvents takes the last token's watermark and a barrier of it, now that it has turned out to be of this run.
+func (ch *channel) adoptEvents(barrier uint64) {
+	if ch.watermark = max(ch.watermark, ch.unproven); barrier > ch.barriers.restored {
+		ch.barriers.restored = barrier
+		ch.adoptBarrier(barrier)
 		ch.commitBarrier()
 	}
 }

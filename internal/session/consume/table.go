@@ -84,7 +84,7 @@ func (ch *channel) addRow(now time.Time, g grant, info frame.Producer) (*row, er
 	if p := ch.wake(at.Incarnation); p != nil {
 		p.label, p.suspect = info.Label, max(p.suspect, info.Replayed)
 		ch.insert(now, p)
-		ch.adoptEvents()
+		ch.adoptEvents(p.seen.Resolved)
 		return p, nil
 	}
 	p := &row{seen: at, confirmed: at, channel: ch, suspect: info.Replayed, label: info.Label}

@@ -14,7 +14,8 @@ class Checkpoints:
     """The marks, which count a channel's records over all its holders, and the dormant rows.
 
     A token's row is dormant until a daemon names its producer. So a token from another run,
-    which only a run id would reveal, skips nothing.
+    which only a run id would reveal, skips nothing. Each row takes the token's barrier with it,
+    and so into later tokens, where it counts only once that row has woken.
     """
 
     def __init__(self, hello: Hello, index: int, table: Table) -> None:
@@ -25,7 +26,7 @@ class Checkpoints:
         self.barrier = 0  # the last that the application was told before a token
         self._inherited = 0
         self._restored: int | None = None  # the mark of the application's token
-        self._unproven: Token | None = None  # the last token, while it may be from another run
+        self._unproven = NO_WATERMARK  # the last token's, which may be from another run
         self._watermark = NO_WATERMARK  # the last that the application was told
         self._names = (hello.exchange, hello.run, index)
         self._table = table
@@ -52,7 +53,9 @@ class Checkpoints:
         table = self._table
         rows = (Row(c.seen, c.redelivered_below, _grace_ms(c)) for c in table.cursors.values())
         mark = max(self.handed, self._inherited)
-        return self._pack(mark, self._watermark, table.told, (*rows, *self.dormant.values()))
+        # With no cursors, every row is the restored token's, whichever run that is of.
+        watermark = self._watermark if table.cursors else max(self._watermark, self._unproven)
+        return self._pack(mark, watermark, table.told, (*rows, *self.dormant.values()))
 
     def parting_token(self) -> bytes:
         """Return the next owner's token, which has what is confirmed and suspects the rest."""
@@ -81,16 +84,17 @@ class Checkpoints:
     def load(self, token: Token, *, this_run: bool) -> None:
         """Take a token's mark, and its rows as dormant ones."""
         self.handed = self.confirmed = token.mark
-        self._unproven = token
+        self._unproven = token.watermark
         for row in token.rows:
             incarnation = row.position.incarnation
             old = self.dormant.get(incarnation, row)
             position, suspect = old.position.merge(row.position), max(old.suspect, row.suspect)
+            position = position._replace(resolved=max(position.resolved, token.barrier))
             self.dormant[incarnation] = Row(position, suspect, row.grace_ms)
             if this_run:
                 self.expected.add(incarnation)
         if this_run:
-            self._prove()
+            self._prove(token.barrier)
 
     def expected_rows(self) -> list[Row]:
         """Return the dormant rows that are known to be of this run."""
@@ -98,19 +102,17 @@ class Checkpoints:
 
     def wake(self, incarnation: int, now: float, label: str = "", replayed: int = 0) -> Cursor:
         """Move a dormant row to the table."""
-        self._prove()
         row = self.dormant.pop(incarnation)
+        self._prove(row.position.resolved)
         state = ProducerState(
             row.position, False, False, row.grace_ms, replayed, row.suspect, label
         )
         return self._table.learn(state, now)
 
-    def _prove(self) -> None:
-        if token := self._unproven:
-            self._unproven = None
-            self._watermark = max(self._watermark, token.watermark)
-            self.barrier = max(self.barrier, token.barrier)
-            self._table.inherit(token.barrier)
+    def _prove(self, barrier: int) -> None:
+        self._watermark = max(self._watermark, self._unproven)
+        self.barrier = max(self.barrier, barrier)
+        self._table.inherit(barrier)
 
     def _pack(self, mark: int, watermark: int, barrier: int, rows: Iterable[Row]) -> bytes:
         return Token(*self._names, mark, watermark, barrier, tuple(rows)).pack()
