@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
+	"github.com/shuffled-dev/shuffled/internal/checkpoint"
 	"github.com/shuffled-dev/shuffled/internal/session"
 	"github.com/shuffled-dev/shuffled/internal/session/consume"
 	"github.com/shuffled-dev/shuffled/internal/wire"
@@ -41,16 +42,18 @@ type member struct {
 // tenure is one epoch of one partition, as the application sees it.
 type tenure struct {
 	consumer
-	epoch uint64
-	exact [maxProducers]bool // the next record of that producer is known
+	epoch     uint64
+	exact     [maxProducers]bool // the next record of that producer is known
+	witnesses []*producer        // the restored state's, until this tenure is told a barrier
 }
 
 // state is what a tenure passes on.
 type state struct {
-	next    [maxProducers]int
-	exact   [maxProducers]bool
-	barrier uint64
-	bytes   []byte
+	next      [maxProducers]int
+	exact     [maxProducers]bool
+	barrier   uint64
+	witnesses []*producer // those in the token that was stored with that barrier
+	bytes     []byte
 }
 
 func (m *member) String() string { return fmt.Sprintf("member %d", m.index) }
@@ -187,7 +190,9 @@ func (m *member) commit(w *world) {
 		}
 		token, err := m.core.Checkpoint(index)
 		w.check(err)
-		p.stored, p.token = t.state(), token
+		if p.stored, p.token = t.state(), token; t.witnesses == nil {
+			p.stored.witnesses = t.producersIn(w, token)
+		}
 		t.handled()
 	}
 	m.stored = true
@@ -198,7 +203,34 @@ func (m *member) forfeit(index int) {
 	m.owned[index] = nil
 }
 
-func (t *tenure) state() state { return state{next: t.next, exact: t.exact, barrier: t.barrier} }
+func (t *tenure) state() state {
+	return state{next: t.next, exact: t.exact, barrier: t.barrier, witnesses: t.witnesses}
+}
+
+func (t *tenure) producersIn(w *world, token []byte) []*producer {
+	decoded, err := checkpoint.Decode(token, t.job.name, t.job.run, t.index)
+	w.check(err)
+	return slices.DeleteFunc(t.inputs(), func(p *producer) bool {
+		return !slices.ContainsFunc(decoded.Rows, func(r checkpoint.Row) bool { return r.Position.Incarnation == p.id })
+	})
+}
+
+// mayBeUnproven reports whether e can have come before anything tied the restored token to this
+// run. A run id does, and so does any witness. An aligned barrier has waited for every input.
+func (t *tenure) mayBeUnproven(e consume.Event) bool {
+	survives := slices.ContainsFunc(t.witnesses, func(p *producer) bool { return !p.replacement })
+	return t.job.run == "" && t.job.replaced && t.witnesses != nil && (!survives || e.Kind == consume.EventBarrierAborted)
+}
+
+func (t *tenure) checkEvent(w *world, e consume.Event) {
+	if e.Barrier > 0 {
+		if t.mayBeUnproven(e) {
+			t.barrier = 0
+		}
+		t.witnesses = nil
+	}
+	t.consumer.checkEvent(w, e)
+}
 
 func (m *member) ask(w *world) {
 	m.inEvent = false
@@ -318,7 +350,7 @@ func (m *member) assigned(w *world, e consume.Event) {
 	case e.Origin == consume.OriginHandover && g.keeps == inMemory:
 		w.failf("%v was handed partition %d without its state", m, e.Partition)
 	}
-	t.next, t.exact, t.barrier = from.next, from.exact, from.barrier
+	t.next, t.exact, t.barrier, t.witnesses = from.next, from.exact, from.barrier, from.witnesses
 }
 
 func (m *member) revoked(w *world, t *tenure) {
