@@ -46,7 +46,7 @@ type group struct {
 	trickle     int
 	fixed       bool // it is one fixed consumer after another
 
-	aimed   []func(*world) // faults that strike in the middle of a handover
+	aimed   []func(*world) // faults that strike in the middle of a handover, or between a checkpoint and its confirmation
 	midStep bool           // a step of one has just been taken
 
 	deaths   bool // a member was killed, or left with nobody to follow it
@@ -336,7 +336,7 @@ func timelessGroups(w *world) bool {
 // checkpoints kills a fixed consumer that keeps its state and its token in one transaction.
 func checkpoints(w *world) bool {
 	g := w.startGroup(true)
-	w.faults = []func(*world){killMember}
+	w.faults, g.aimed = []func(*world){killMember}, []func(*world){killMember}
 	w.mixFaults(cutLink, stallLink, halfOpenLink, killDaemon, killProducer)
 	w.play()
 	return g.judge(w)

@@ -66,6 +66,9 @@ func (g *group) addMember(w *world, at time.Time) *member {
 	if g.fixed {
 		m.core = consume.New(at, hello, bufferBytes, m.driver(w))
 		m.assigned(w, consume.Event{Epoch: uint64(1 + m.index), Origin: consume.OriginOrphaned, Watermark: math.MinInt64})
+		if w.chance(3) { // before any daemon has shown which run the token is of
+			m.commit(w)
+		}
 	} else {
 		hello.Features, hello.MemberTimeout = hello.Features|wire.FeatureGroups, memberTimeout
 		m.core = consume.NewMember(at, hello, bufferBytes, m.driver(w), consume.Group{Coordinator: g.coordinator.index, MaxStateBytes: 1 << 20})
@@ -195,7 +198,7 @@ func (m *member) commit(w *world) {
 		}
 		t.handled()
 	}
-	m.stored = true
+	m.stored, m.group.midStep = true, m.group.midStep || m.group.fixed
 }
 
 func (m *member) forfeit(index int) {
