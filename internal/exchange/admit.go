@@ -83,6 +83,9 @@ func (h *Hub) screen(now time.Time, key history.Key, c *client, hello wire.Hello
 	if r != nil && r.knows(hello) {
 		return nil
 	}
+	if hello.Resume {
+		h.demand.Expect(now)
+	}
 	if e := h.endings.Find(now, key); e != nil && (r == nil || key.ID == "" || e.Partial) {
 		if word := e.Answer(now, hello); word != nil {
 			if !word.Retry {

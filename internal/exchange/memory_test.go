@@ -273,6 +273,29 @@ func TestTheBatchesOfAProducerThatIsAwayAreNeverRecalled(t *testing.T) {
 	c.hears("#1/0:<60000>", "#1/1:<60000>")
 }
 
+func TestNoCreditIsLentUntilTheClientsOfAnEarlierDaemonHaveHadTimeToReturn(t *testing.T) {
+	d := lendingDaemon(t, 1, 1)
+	p := d.producer(0, resuming)
+	p.say(frame.TypeBacklog, 100, 128<<10)
+	d.pass(2 * time.Second)
+	d.name = "y"
+	d.consumer(0, resuming).isIn() // only the first starts the wait
+	p.say(frame.TypeWaiting)
+	check.Equal(t, p.credit, p.exclusive())
+
+	d.pass(1)
+	p.say(frame.TypeWaiting)
+	check.Equal(t, p.credit > p.exclusive(), true)
+}
+
+func TestAClientThatResumesAtTheSameDaemonStopsNoLending(t *testing.T) {
+	d := lendingDaemon(t, 1, 1)
+	p := d.producer(0)
+	p.cut()
+	p.Resume = true
+	p.connect().borrow()
+}
+
 func TestAProducerIsRecalledOnceForEachDemand(t *testing.T) {
 	d := lendingDaemon(t, 2, 1)
 	away := d.producer(1)

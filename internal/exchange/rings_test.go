@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
 	"github.com/shuffled-dev/shuffled/internal/testkit/check"
@@ -77,6 +78,19 @@ func TestAConsumerThatCannotHaveARingIsSentItsRecordsThroughTheSocket(t *testing
 	p.send(0, "b")
 	c.hears("ring 1", "1@#1/1:b")
 	check.Equal(t, d.status().Consumers[0].Transport, "shm")
+}
+
+func TestARestartedDaemonLendsOutboxesAtOnceAndRingsAfterAWhile(t *testing.T) {
+	d := newDaemon(t, 1, 1)
+	c, p := d.consumer(0, sharing, resuming), d.producer(0, sharing, resuming)
+	d.forget()
+	check.Equal(t, p.link.UsesOutbox(), true)
+	p.send(0, "a")
+	c.hears("#2/0:a")
+	d.pass(2*time.Second + 1)
+	p.send(0, "b")
+	c.hears("ring 1", "1@#2/1:b")
+	check.Equal(t, strings.Contains(d.log.String(), "cannot share"), false)
 }
 
 func TestARingIsRecalledWithoutLosingRecordsOrTheLink(t *testing.T) {

@@ -152,7 +152,7 @@ func (c *Claim) Borrowed() int {
 
 // Limit implements credit.Lender.
 func (c *Claim) Limit() int {
-	if c.demand.raised() {
+	if c.demand.raised() || c.demand.expecting.Load() {
 		return 0
 	}
 	return c.LocalPool.Limit()

@@ -26,6 +26,9 @@ func (s *SharedLoans) Borrow(bytes int) bool {
 	return true
 }
 
+// OnlyRevocable reports whether, for now, a region may be borrowed only if closing its link gives it back.
+func (s *SharedLoans) OnlyRevocable() bool { return s.demand.expecting.Load() }
+
 // Repay undoes Borrow.
 func (s *SharedLoans) Repay(bytes int) {
 	s.regions--

@@ -70,7 +70,7 @@ func (r *Reader) holdOn(now time.Time, log *memseg.BufferBuilder, broadcast bool
 		r.lender.retire(shared)
 		shared, least = nil, shared.size
 	}
-	if now.Before(r.retryAt) {
+	if now.Before(r.retryAt) || r.lender.loans.OnlyRevocable() {
 		return nil
 	}
 	if shared, r.err = r.join(now, shared, log, sizeFor(log, least), broadcast); r.err != nil {
