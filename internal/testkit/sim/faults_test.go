@@ -118,8 +118,12 @@ func blockHandler(w *world) {
 }
 
 func killProducer(w *world) {
-	j := pick(w, w.jobs...)
-	p := pick(w, j.producers...)
+	pick(w, pick(w, w.jobs...).producers...).crash(w)
+}
+
+// crash kills a producer, which is mostly replaced.
+func (p *producer) crash(w *world) {
+	j := p.job
 	if !p.running() || p.ended || p.upstream != nil || w.now.Before(p.startAt) || len(j.producers) == maxProducers {
 		return
 	}

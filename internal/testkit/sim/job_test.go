@@ -165,14 +165,25 @@ func (j *job) wasToldToUseAnID() bool {
 		slices.ContainsFunc(j.consumers, func(c *consumer) bool { return told(&c.process) })
 }
 
+// neverFitted reports whether the job, or a consumer's codec, was refused memory that it had never had.
+func (j *job) neverFitted() bool {
+	refused := func(p *process) bool {
+		return !p.links[0].Welcomed() && errors.Is(p.links[0].LastErr(), frame.CodeNoMemory)
+	}
+	if slices.ContainsFunc(j.producers, func(p *producer) bool { return p.links[0].Welcomed() }) {
+		return j.layerBytes > 0 && slices.ContainsFunc(j.consumers, func(c *consumer) bool { return refused(&c.process) })
+	}
+	return slices.ContainsFunc(j.producers, func(p *producer) bool { return refused(&p.process) })
+}
+
 // judge checks how the job ended, and reports whether that was in one of the documented
 // ways that are not success.
 func (j *job) judge(w *world, excused bool) bool {
 	killedLate := slices.ContainsFunc(j.slots, func(s *slot) bool { return s.killedLate })
 	// An End is forgotten if its consumer and the daemons that knew of it are all gone.
 	excused = excused || w.daemonLost && (killedLate || j.lingeredOut)
-	// Nobody can replay what a killed producer borrowed room for, so that room is not taken back for a codec.
-	excused = excused || j.replaced && j.layerBytes > 0 && slices.ContainsFunc(j.consumers, func(c *consumer) bool { return errors.Is(c.links[0].LastErr(), frame.CodeNoMemory) })
+	// Nobody can replay what a killed producer borrowed room for, so that room is not taken back for a newcomer.
+	excused = excused || slices.ContainsFunc(w.producers, func(p *producer) bool { return p.dead }) && j.neverFitted()
 	problem := j.problem()
 	if problem != nil && !excused {
 		w.check(problem)

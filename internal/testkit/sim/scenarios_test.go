@@ -21,6 +21,7 @@ var scenarios = []scenario{
 	{"reruns", 6, reruns},
 	{"endings", 3, endings},
 	{"pressure", 1, pressure},
+	{"dead-borrowers", 1, deadBorrowers},
 	{"short-links", 1, shortLinks},
 	{"frozen", 2, frozenClock},
 	{"groups", 4, groups},
@@ -112,28 +113,57 @@ func reruns(w *world) (excused bool) {
 	return excused
 }
 
-// pressure restarts a daemon whose pool is just large enough for its jobs. Whoever returns
-// first borrows the room that the others need.
-func pressure(w *world) bool {
+// startHungryJobs starts some that borrow all they can, on a pool that is just large enough for them.
+func (w *world) startHungryJobs(leastProducers int) {
 	w.addDaemons(1)
 	poolBytes := 0
 	for i := range 2 + w.IntN(3) {
 		j := w.newJob(fmt.Sprint("job", i), nil)
 		d := j.declaration
-		d.Producers, d.Consumers, d.MaxRecordBytes, d.Unbounded = w.IntN(3), 1+w.IntN(2), 30_000, true
+		d.Producers, d.Consumers, d.MaxRecordBytes, d.Unbounded = max(leastProducers, w.IntN(3)), 1+w.IntN(2), 30_000, true
 		j.declare(d)
 		j.records, j.bigEvery, j.burst, j.events = 24, 1, 50, j.events && j.routing.Producers > 0
 		j.layerBytes, j.startSpread = pick(w, 0, 0, 200<<10), pick(w, 0, time.Second)
 		poolBytes += j.minimumBytes(w)
 		j.start(w)
+	}
+	w.socketBytes = 200_000
+	w.givePools(poolBytes)
+}
+
+// pressure restarts a daemon whose pool is full. Whoever returns first would borrow the room that
+// the others need.
+func pressure(w *world) bool {
+	w.startHungryJobs(0)
+	for _, j := range w.jobs {
 		if w.chance(2) {
 			j.slots[0].current.pause(w, pick(w, timeout, timeout, timeout, 3*grace))
 		}
 	}
-	w.socketBytes = 200_000
-	w.givePools(poolBytes)
 	w.faults = []func(*world){killDaemon}
 	w.mixFaults(killProducer, cutLink)
+	w.play()
+	return w.judgeAll()
+}
+
+// deadBorrowers kills the producers that are first back at a restarted daemon, before the others
+// can have asked for their room. Nobody confirms anything for longer than the grace.
+func deadBorrowers(w *world) bool {
+	w.startHungryJobs(1)
+	for _, j := range w.jobs {
+		for _, c := range j.consumers {
+			c.pause(w, 3*grace)
+		}
+	}
+	w.wait(3 * time.Second) // until all have been admitted
+	d := w.daemons[0]
+	d.kill(w)
+	w.wait(d.startAt.Sub(w.now) + w.upTo(timeout/2))
+	for _, p := range slices.Clone(w.producers) {
+		if d.hub != nil && p.links[0].answeredBy == d.hub {
+			p.crash(w)
+		}
+	}
 	w.play()
 	return w.judgeAll()
 }
