@@ -12,6 +12,9 @@
 //	barrier          u64
 //	rows             u32 count; then for each a position (53 bytes), u64 suspect and u32 grace in ms
 //	check            u32, the CRC-32 (IEEE) of all that comes before
+//
+// Without a run id, a token can hold rows of several runs. The watermark and barrier are those of
+// its writer's run, and the resolved field of each position is a barrier told in that row's run.
 package checkpoint
 
 import (
