@@ -139,6 +139,45 @@ func TestAMemberThatTookPartHasNotComeAfterTheEnd(t *testing.T) {
 	}
 }
 
+func TestASpareMemberThatWasCutOffAtTheEndHasNotComeAfterIt(t *testing.T) {
+	refusal := func(d *daemon) { d.accept().close(frame.CodeAlreadyFinished) }
+	history := func(d *daemon) { d.welcome(wire.Welcome{History: wire.History{Finished: []uint64{1}}}) }
+	for name, tt := range map[string]struct {
+		id      string
+		namedBy int // the daemon that shows it producer 1
+		cut     int
+		answer  func(*daemon)
+		want    error
+	}{
+		"with a run id":                          {"r", 1, 1, refusal, nil},
+		"without":                                {"", 1, 1, history, nil},
+		"it met that run at another daemon":      {"", 0, 1, history, frame.CodeAlreadyFinished},
+		"the coordinator may have found it late": {"", 0, 0, history, frame.CodeAlreadyFinished},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newMember(t, func(s *setup) { s.hello.Run = tt.id })
+			c.daemons[tt.namedBy].tell(frame.TypeProducer, local(1, 0))
+			c.daemons[tt.cut].cut()
+			tt.answer(c.daemons[tt.cut])
+			if is(t, c.Err(), tt.want); tt.want == nil {
+				c.reads("empty")
+				c.a.phase(wire.PhaseEnded | wire.PhaseDismissed)
+				c.reads("empty")
+				c.a.hearsLast("close " + frame.Errorf(frame.CodeFinished, "*").Error())
+			}
+		})
+	}
+}
+
+func TestAMemberThatADaemonNeverShowedTheRunHasComeAfterItsEnd(t *testing.T) {
+	c := idleMember(t)
+	c.reconnect(c.a)
+	c.a.phase(0)
+	c.b.connect().cut()
+	c.b.accept().close(frame.CodeAlreadyFinished)
+	is(t, c.Err(), frame.CodeAlreadyFinished)
+}
+
 func TestAMemberKeepsItsPartitionsOnceTheGroupsInputHasEnded(t *testing.T) {
 	c := newMember(t)
 	c.own(0, 1)

@@ -31,7 +31,7 @@ from shuffled._protocol.group_messages import (
 )
 from shuffled._protocol.member_reader import MemberReader
 from shuffled._protocol.member_session import Group, MemberSession
-from shuffled._protocol.messages import Close, Hello, ProducerState
+from shuffled._protocol.messages import Close, Hello, History, ProducerState
 from shuffled._protocol.position import NO_WATERMARK, Position
 from shuffled._protocol.reader import Pause
 from shuffled._protocol.tokens import Parcel, Row, Token
@@ -118,8 +118,8 @@ def test_any_damage_to_a_token_is_found():
 class Member(Reading):
     """A member whose coordinator is at the first address."""
 
-    def __init__(self, addrs="a", manual=False):
-        settings = self._settings()
+    def __init__(self, addrs="a", manual=False, run=""):
+        settings = self._settings(run)
         settings = settings._replace(hello=settings.hello._replace(member_timeout_ms=3000))
         self.session = MemberSession(settings, Group(addrs[0], 0, 100), manual=manual, now=0)
         self.session.sources.relist([[addr] for addr in addrs], 0)
@@ -257,6 +257,24 @@ def test_member_that_comes_after_the_end_fails(word):
     m = Member()
     m.join(word)
     assert isinstance(m.session.error, AlreadyFinishedError)
+
+
+@pytest.mark.parametrize("run", ["", "r"])
+@pytest.mark.parametrize(("shown_at", "cut"), ["bb", "ab", "aa"])
+def test_spare_member_that_was_cut_off_at_the_end_has_not_come_after_it(run, shown_at, cut):
+    m = Member("ab", run=run)
+    lines = {"a": m.join(), "b": m.dial("b").welcome()}
+    lines[shown_at].say(declaration(), named())
+    lines[cut].cut()
+    if run:
+        m.dial(cut).say(Close(Code.ALREADY_FINISHED).frame())
+    else:
+        m.dial(cut).welcome(history=History(finished=(position().incarnation,)))
+    if shown_at == "b":
+        lines["a"].say((Phase.ENDED | Phase.DISMISSED).frame())
+        assert (m.step(), m.session.error) == (Pause.OVER, None)
+    else:
+        assert isinstance(m.session.error, AlreadyFinishedError)
 
 
 def test_idle_member_gives_up_on_an_absent_coordinator():

@@ -67,14 +67,30 @@ func (c *Consumer) met() (all []frame.Position) {
 }
 
 // hearOf notes a producer that a daemon has named to a member, which may have no partition yet.
-func (g *membership) hearOf(now time.Time, p frame.Position) {
+func (g *membership) hearOf(now time.Time, s *Source, p frame.Position) {
 	i, found := slices.BinarySearchFunc(g.met, p.Index, func(o frame.Position, index int) int { return o.Index - index })
 	if !found {
 		g.met = slices.Insert(g.met, i, p)
 	} else if rules.Supersedes(p, g.met[i]) {
 		g.met[i] = p
 	}
-	g.c.checkHistories(now, p.Incarnation)
+	if g.c.checkHistories(now, p.Incarnation); !g.c.open() {
+		s.shown.producers[p.Incarnation] = true
+	}
+}
+
+// shown is what one daemon has told a member of a run in progress, on any connection.
+type shown struct {
+	declaration bool
+	producers   map[uint64]bool // by incarnation
+}
+
+// wasIn reports whether the daemon of s had let the member into the run that it now calls finished.
+// It would have said so as a success, if the link had been up. A coordinator's word does not count,
+// since that may have been about to find the member late.
+func (g *membership) wasIn(s *Source) bool {
+	named := slices.ContainsFunc(s.history.Finished, func(incarnation uint64) bool { return s.shown.producers[incarnation] })
+	return !g.coordinatesAt(s) && (named || g.c.greeting.Run != "" && s.shown.declaration)
 }
 
 func (c *Consumer) checkHistories(now time.Time, incarnation uint64) {

@@ -256,7 +256,7 @@ func (g *membership) runFinished(now time.Time, s *Source, word *frame.Error) {
 			g.end(wire.PhaseDismissed)
 		}
 		return
-	case word.Code == frame.CodeAlreadyFinished && !c.hasRead && !g.tookOver:
+	case word.Code == frame.CodeAlreadyFinished && !c.hasRead && !g.tookOver && !g.wasIn(s):
 		c.Fail(now, fmt.Errorf("daemon at %s: %w", s.Addr, word))
 		return
 	}

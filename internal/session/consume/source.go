@@ -26,6 +26,7 @@ type Source struct {
 	daemon   uint64
 	finished bool // it has said that the input of every channel is confirmed
 	history  wire.History
+	shown    shown
 
 	declared        bool // on this connection
 	toldCoordinator bool // on this connection: that the member's is another
@@ -69,7 +70,7 @@ func (c *Consumer) SetAddrs(names [][]string) (added []*Source) {
 	for name, addrs := range names {
 		for _, addr := range addrs {
 			if c.farewell == nil && !slices.ContainsFunc(c.sources, func(s *Source) bool { return s.Addr == addr }) {
-				s := &Source{Name: name, c: c, listed: true, grants: map[int]grant{}}
+				s := &Source{Name: name, c: c, listed: true, grants: map[int]grant{}, shown: shown{producers: map[uint64]bool{}}}
 				s.Init(s, addr, c.startAt, c.greeting.Timeout)
 				if c.group != nil { // a restarted coordinator does not wait long for its first sign of a past
 					s.LimitBackoff(c.greeting.MemberTimeout / 16)
@@ -191,13 +192,13 @@ func (s *Source) OnFrame(now time.Time, t frame.Type, payload *buffers.Buffer) (
 		if d, err = frame.ParseDeclaration(payload.B); err == nil {
 			err = c.declare(now, d, "the daemon at "+s.Addr)
 		}
-		s.declared = err == nil
+		s.declared, s.shown.declaration = err == nil, true
 		c.group.tellDeclaration()
 		s.Wake()
 	case t == frame.TypeProducer:
 		var p frame.Producer
 		if p, err = frame.ParseProducer(payload.B); err == nil && c.group != nil {
-			c.group.hearOf(now, p.Position)
+			c.group.hearOf(now, s, p.Position)
 		} else if err == nil {
 			err = s.meet(now, c.channels[0].index, p)
 		}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shuffled-dev/shuffled/frame"
@@ -124,11 +125,22 @@ func (m *member) observe(w *world, x *link, t frame.Type, payload []byte) {
 				w.failf("%v was given a partition before it had joined", m)
 			}
 		}
+	case frame.TypeDeclaration:
+		x.sawRun = true
+		return
 	case wire.TypeChunk, wire.TypeGranted:
 	default:
 		return
 	}
 	g.midStep = true
+}
+
+// missedAtADaemon reports whether the member was turned away by a daemon at which the run had
+// finished before it first got in.
+func (m *member) missedAtADaemon() bool {
+	return errors.Is(m.err, frame.CodeAlreadyFinished) && slices.ContainsFunc(m.links, func(x *link) bool {
+		return !x.sawRun && strings.HasPrefix(m.err.Error(), "daemon at "+x.Addr+":")
+	})
 }
 
 func (m *member) application(w *world) {

@@ -221,6 +221,7 @@ type link struct {
 	consumer   *consumer // or nil
 	member     *member   // or nil
 	trickle    int       // the most bytes that a read takes while faults strike, or 0
+	sawRun     bool      // a member has had a declaration, on any connection
 	gotData    bool      // on this connection
 	received   int       // on this connection
 	conn       *conn

@@ -79,8 +79,9 @@ class MemberSession(ConsumerSession):
                 if channel := self.ownership.held(note := Note.read(fields)):
                     self.ownership.lose(channel, note.value)
             case Type.PRODUCER:
-                self._hear_of(ProducerState.read(fields).position)
+                self._hear_of(link, ProducerState.read(fields).position)
             case Type.DECLARATION:
+                link.ever_declared = True
                 self._tell_declaration()
             case _ if link is self.coordinator.link:
                 self._on_coordinator(type_, fields, now)
@@ -123,12 +124,25 @@ class MemberSession(ConsumerSession):
     def _met(self) -> list[Position]:
         return [] if self.intake.is_open() else list(self._producers.values())
 
-    def _hear_of(self, position: Position) -> None:
+    def _hear_of(self, link: Source, position: Position) -> None:
         holder = self._producers.get(position.slot)
         if holder is None or position.supersedes(holder):
             self._producers[position.slot] = position
         for source in self.sources:
             self._check_history(source, (position.incarnation,))
+        if not self.intake.is_open():
+            link.named.add(position.incarnation)
+
+    def _was_in(self, link: Source) -> bool:
+        """Report whether a daemon had let the member into the run that it now calls finished.
+
+        A coordinator's word does not count, since that may have been about to find it late.
+        """
+        if self.coordinator.is_at(link):
+            return False
+        if self.settings.hello.run:
+            return link.ever_declared
+        return not link.named.isdisjoint(link.history.finished)
 
     def _granted(self, partition: int, link: Source) -> Channel | None:
         """Return a partition's channel, unless what link says of it is about an earlier epoch."""
@@ -203,7 +217,7 @@ class MemberSession(ConsumerSession):
     def _on_finished(self, link: Source, close: Close) -> None:
         coordinates = self.coordinator.is_at(link)
         if not self.input_ended():
-            took_part = self.intake.has_read or self.parcels.received_any
+            took_part = self.intake.has_read or self.parcels.received_any or self._was_in(link)
             if close.code == Code.ALREADY_FINISHED and not took_part:
                 self.fail(close.error(link.name))
                 return

@@ -20,6 +20,9 @@ class Source(Link):
         self.heard_at = now
         self.history = History()
         self.window = Window()
+        # What it has told a member of a run in progress, on any connection.
+        self.ever_declared = False
+        self.named: set[int] = set()  # producers' incarnations
         # The rest belongs to one connection.
         self.declared = False
         self.left = False  # the daemon has shut down in good order
