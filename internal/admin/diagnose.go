@@ -79,7 +79,9 @@ func (x *Exchange) diagnose(v viewpoint) {
 	case exchange.StateRefused:
 		x.add(problem(CauseFailed, "the job was refused %s ago: %s", span(x.EndedSeconds), printable(x.Error)))
 	case exchange.StateWaiting:
-		if !x.failedElsewhere && (v.merged || x.Group == nil || len(x.Consumers) == 0) { // a coordinator needs none
+		if x.justRefused {
+			x.add(problem(CauseProducerAbsent, "consumers have waited %s for a producer, and the rest of the job has been refused", span(x.AgeSeconds)))
+		} else if !x.failedElsewhere && (v.merged || x.Group == nil || len(x.Consumers) == 0) { // a coordinator needs none
 			x.add(problem(CauseProducerAbsent, "no producer has come to %s in the %s that consumers have waited: start one, or check the exchange's name and run id", v.place(), span(x.AgeSeconds)))
 		}
 	default:

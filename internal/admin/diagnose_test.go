@@ -350,3 +350,14 @@ func TestConsumersThatWaitUnderAnotherRunIDAreTold(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestConsumersOfARefusedJobAreNotToldToStartAProducer(t *testing.T) {
+	waiting := flowing(0, 1)
+	waiting.State = exchange.StateWaiting
+	for refusedRun, want := range map[string]string{"": "the rest of the job has been refused", "other": "start one"} {
+		refused := exchange.Status{Name: "x", Run: refusedRun, State: exchange.StateRefused, Error: "it needs 74 MiB.", EndedSeconds: 1}
+		if got := reportOf(refused, waiting).Exchanges[1].Diagnosis; !strings.Contains(got, want) {
+			t.Errorf("with run %q refused, got %s", refusedRun, got)
+		}
+	}
+}

@@ -36,6 +36,7 @@ type Exchange struct {
 	// Over all rows, and not only those listed.
 	load load
 
+	justRefused     bool // a client of the run, for want of room
 	failedElsewhere bool // so the producers that came to that daemon are not known
 }
 

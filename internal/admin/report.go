@@ -193,7 +193,12 @@ func relate(all []Exchange) {
 			newest[x.Name] = x
 		}
 	}
+	refused := map[[2]string]bool{}
+	for _, x := range where(all, func(x *Exchange) bool { return x.State == exchange.StateRefused }) {
+		refused[[2]string{x.Name, x.Run}] = x.EndedSeconds <= justFailedSeconds
+	}
 	for i := range all {
+		all[i].justRefused = refused[[2]string{all[i].Name, all[i].Run}]
 		switch x, running := &all[i], newest[all[i].Name]; {
 		case x.ended():
 			x.Past = x.EndedSeconds > justFailedSeconds || running != nil && running.AgeSeconds <= x.EndedSeconds
