@@ -87,6 +87,7 @@ func TestARestartedDaemonLendsOutboxesAtOnceAndRingsAfterAWhile(t *testing.T) {
 	check.Equal(t, p.link.UsesOutbox(), true)
 	p.send(0, "a")
 	c.hears("#2/0:a")
+	check.Equal(t, d.status().Consumers[0].Transport, c.link.Socket)
 	d.pass(2*time.Second + 1)
 	p.send(0, "b")
 	c.hears("ring 1", "1@#2/1:b")

@@ -39,7 +39,7 @@ func (l *Link) share(now time.Time, consumer bool) {
 
 // noteUnshared logs why a link does without shared memory, unless another has just done so.
 func (l *Link) noteUnshared(now time.Time, why error) {
-	if why != nil && now.Sub(l.hub.unsharedAt) >= time.Minute {
+	if why != nil && !errors.Is(why, share.ErrNotYet) && now.Sub(l.hub.unsharedAt) >= time.Minute {
 		l.hub.unsharedAt = now
 		l.run.log(l.hub.Log.Warn()).Stringer("client", l.peer).Err(why).Msg("cannot share memory, so records go through the socket")
 	}

@@ -19,6 +19,9 @@ const retryGap = 250 * time.Millisecond
 // ErrNoMemory is why most requests for shared memory fail.
 var ErrNoMemory = errors.New("the daemon has no more to lend, of the quarter of its pool that it may share: raise --memory")
 
+// ErrNotYet is why they fail just after a restart, which is no cause for a warning.
+var ErrNotYet = errors.New("the daemon is keeping room for clients that have yet to return")
+
 var errTooLong = errors.New("more is waiting for the consumer than a ring holds")
 
 // Reader is a consumer's connection that can map rings.
@@ -70,7 +73,7 @@ func (r *Reader) holdOn(now time.Time, log *memseg.BufferBuilder, broadcast bool
 		r.lender.retire(shared)
 		shared, least = nil, shared.size
 	}
-	if now.Before(r.retryAt) || r.lender.loans.OnlyRevocable() {
+	if now.Before(r.retryAt) {
 		return nil
 	}
 	if shared, r.err = r.join(now, shared, log, sizeFor(log, least), broadcast); r.err != nil {
@@ -88,6 +91,9 @@ func (r *Reader) join(now time.Time, shared *ring, log *memseg.BufferBuilder, si
 	if shared == nil {
 		if size > maxRingBytes {
 			return nil, errTooLong
+		}
+		if r.lender.loans.OnlyRevocable() {
+			return nil, ErrNotYet
 		}
 		if shared, err = r.lender.open(now, log, size, r.conn); err != nil {
 			return nil, err
