@@ -13,8 +13,8 @@
 //	rows             u32 count; then for each a position (53 bytes), u64 suspect and u32 grace in ms
 //	check            u32, the CRC-32 (IEEE) of all that comes before
 //
-// Without a run id, a token can hold rows of several runs. The watermark and barrier are those of
-// its writer's run, and the resolved field of each position is a barrier told in that row's run.
+// Without a run id, a token can hold rows of several runs. The resolved field of a position is the
+// highest barrier of the tokens that its row has passed through, and counts once that producer is met.
 package checkpoint
 
 import (

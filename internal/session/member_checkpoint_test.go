@@ -192,3 +192,26 @@ func TestTheEventsOfAnotherRunDoNotPassIntoThisRunsTokens(t *testing.T) {
 	f.event(frame.KindBarrier, 1)
 	c.reads("Watermark 5", "Barrier 1")
 }
+
+func TestProvingATokenConfirmsNoLaterBarrier(t *testing.T) {
+	c := newFixed(t, token("", 0, local(1, 0, at(1, 0), barrier(3))).Encode(), manually, noRunID)
+	c.b.input(0, 2, 0, replacing).event(frame.KindBarrier, 4)
+	c.reads("Replaced 0 *", "Barrier 4")
+	c.forget()
+	c.a.input(0, 1, 0)
+	c.pass(tick)
+	c.b.hearsOf("confirm", "confirm #2 * resolved=3")
+}
+
+func TestAParcelDoesNotProveATokenOfAnotherRun(t *testing.T) {
+	first, _ := newOwner(t, manually, noRunID)
+	first.revoke("")
+	c := first.successor()
+	c.reads("Assigned *")
+	c.restore(0, local(77, 0, at(1, 0), watermark(900)))
+	next, err := checkpoint.Decode(c.checkpoint(), "x", "", 0)
+	check.Equal(t, err, nil)
+	check.Equal(t, next.Watermark, math.MinInt64)
+	c.b.input(0, 1, 0).event(frame.KindWatermark, 5)
+	c.reads("Watermark 5")
+}

@@ -339,6 +339,17 @@ def test_one_surviving_producer_shows_that_a_barrier_is_in_the_token():
     assert Token.read(c.session.checkpoint(None), b"x", b"", 0).barrier == 3
 
 
+def test_parcel_does_not_prove_a_token_of_another_run():
+    c = Reading(manual=True)
+    for incarnation, watermark, this_run in ((100, NO_WATERMARK, True), (7, 900, False)):
+        row = Row(position()._replace(incarnation=incarnation), 0, GRACE * 1000)
+        token = Token(b"x", b"", 0, watermark=watermark, rows=(row,))
+        c.session.channel.load(token, 0, this_run=this_run)
+    assert Token.read(c.session.checkpoint(None), b"x", b"", 0).watermark == NO_WATERMARK
+    c.dial().welcome(declaration(), named(watermark=5))
+    assert c.read() == [Event("watermark", 5)]
+
+
 def test_token_with_a_run_id_brings_its_ends_and_expects_the_rest():
     c, _ = restoring(position(0, ended=True), position(1, next=1), run="r", producers=2)
     assert c.session.waiting_for() == "producer 1"

@@ -27,7 +27,6 @@ type channel struct {
 	rows       map[uint64]*row // the producer table, by incarnation
 	known      []*row          // the same, in a repeatable order
 	dormant    []*row          // from a checkpoint, and not yet named by a daemon
-	unproven   int64           // that checkpoint's watermark, which may be from another run
 	inputs     []*row          // who holds each index wired to it; empty if open
 	firstInput int
 	ended      int // inputs
@@ -63,7 +62,7 @@ func (ch *channel) setKnown(known []*row) {
 }
 
 func (c *Consumer) addChannel(now time.Time, index int) *channel {
-	ch := &channel{c: c, index: index, rows: map[uint64]*row{}, watermark: math.MinInt64, unproven: math.MinInt64, heldSince: now}
+	ch := &channel{c: c, index: index, rows: map[uint64]*row{}, watermark: math.MinInt64, heldSince: now}
 	c.channels = append(c.channels, ch)
 	return ch
 }

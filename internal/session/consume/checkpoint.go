@@ -50,8 +50,10 @@ func (c *Consumer) Checkpoint(index int) ([]byte, error) {
 	left := c.reading.left
 	t := ch.token(slices.Concat(ch.known, ch.dormant), func(p *row) frame.Position { return c.positionBefore(p, left) })
 	t.Mark, t.Barrier = max(c.markBefore(ch, left), ch.marks.inherited), ch.barriers.handed
-	if len(ch.known) == 0 { // every row is the restored token's, whichever run that is of
-		t.Watermark = max(t.Watermark, ch.unproven)
+	if len(ch.known) == 0 && !slices.ContainsFunc(ch.dormant, func(p *row) bool { return p.expected }) {
+		for _, p := range ch.dormant { // all are the restored token's, whichever run that is of
+			t.Watermark = max(t.Watermark, p.tokenWatermark)
+		}
 	}
 	return t.Encode(), nil
 }
@@ -117,14 +119,14 @@ func (c *Consumer) Restore(now time.Time, index int, token []byte) error {
 func (ch *channel) load(now time.Time, t checkpoint.Token, thisRun bool) error {
 	c := ch.c
 	ch.marks.handed, ch.marks.confirmed = t.Mark, t.Mark
-	if ch.unproven = t.Watermark; thisRun {
-		ch.adoptEvents(t.Barrier)
+	if thisRun {
+		ch.adoptEvents(t.Watermark, t.Barrier)
 	}
 	for _, r := range t.Rows {
 		at := r.Position
 		at.Resolved = max(at.Resolved, t.Barrier)
 		if p := ch.rows[at.Incarnation]; p != nil {
-			ch.adoptEvents(at.Resolved)
+			ch.adoptEvents(t.Watermark, at.Resolved)
 			wasEnded := p.seen.Ended
 			p.seen.Merge(at)
 			c.record(p, at)
@@ -137,7 +139,7 @@ func (ch *channel) load(now time.Time, t checkpoint.Token, thisRun bool) error {
 		}
 		p.seen.Merge(at)
 		p.confirmed.Merge(at)
-		p.suspect, p.expected = max(p.suspect, r.Suspect), p.expected || thisRun
+		p.suspect, p.expected, p.tokenWatermark = max(p.suspect, r.Suspect), p.expected || thisRun, t.Watermark
 		if !p.expected || !p.seen.Ended || c.gate == nil || c.open() {
 			ch.dormant = append(ch.dormant, p)
 		} else if err := ch.insertEnded(now, p); err != nil {
@@ -148,12 +150,13 @@ func (ch *channel) load(now time.Time, t checkpoint.Token, thisRun bool) error {
 	return nil
 }
 
-// adoptEvents takes the last token's watermark and a barrier of it, now that it has turned out to be of this run.
-func (ch *channel) adoptEvents(barrier uint64) {
-	if ch.watermark = max(ch.watermark, ch.unproven); barrier > ch.barriers.restored {
+// adoptEvents takes those of a token that has turned out to be of this run. A later barrier that
+// the application has been told meanwhile is still its own to confirm.
+func (ch *channel) adoptEvents(watermark int64, barrier uint64) {
+	if ch.watermark = max(ch.watermark, watermark); barrier > ch.barriers.restored {
 		ch.barriers.restored = barrier
 		ch.adoptBarrier(barrier)
-		ch.commitBarrier()
+		ch.commitBarrier(barrier)
 	}
 }
 

@@ -137,7 +137,7 @@ func (c *Consumer) Confirm() {
 func (c *Consumer) commit(left int) {
 	if len(c.atBarrier) > 0 {
 		for _, ch := range c.atBarrier {
-			ch.commitBarrier()
+			ch.commitBarrier(ch.barriers.handed)
 		}
 		c.atBarrier = slices.Delete(c.atBarrier, 0, len(c.atBarrier))
 		c.wakeReporters()
@@ -151,8 +151,8 @@ func (c *Consumer) commit(left int) {
 	}
 }
 
-func (ch *channel) commitBarrier() {
-	ch.barriers.confirmed = ch.barriers.handed
+func (ch *channel) commitBarrier(id uint64) {
+	ch.barriers.confirmed = max(ch.barriers.confirmed, id)
 	for _, p := range ch.known {
 		ch.c.record(p, p.confirmed)
 	}

@@ -180,7 +180,7 @@ func (g *membership) finishEvent() {
 		return
 	}
 	if state != nil { // it accounts for every record that was handed out
-		ch.commitBarrier()
+		ch.commitBarrier(ch.barriers.handed)
 		for _, p := range ch.known {
 			g.c.commitRow(p, 0)
 		}

@@ -23,7 +23,8 @@ type row struct {
 
 	ahead, unreported bool // it is on those lists
 	reportedLost      bool
-	expected          bool // it lies dormant, and is known to be of this run
+	expected          bool  // it lies dormant, and is known to be of this run
+	tokenWatermark    int64 // of the token that it lies dormant from
 }
 
 func (p *row) running() bool { return p != nil && !p.seen.Ended }
@@ -84,7 +85,7 @@ func (ch *channel) addRow(now time.Time, g grant, info frame.Producer) (*row, er
 	if p := ch.wake(at.Incarnation); p != nil {
 		p.label, p.suspect = info.Label, max(p.suspect, info.Replayed)
 		ch.insert(now, p)
-		ch.adoptEvents(p.seen.Resolved)
+		ch.adoptEvents(p.tokenWatermark, p.seen.Resolved)
 		return p, nil
 	}
 	p := &row{seen: at, confirmed: at, channel: ch, suspect: info.Replayed, label: info.Label}

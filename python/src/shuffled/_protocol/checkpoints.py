@@ -26,7 +26,7 @@ class Checkpoints:
         self.barrier = 0  # the last that the application was told before a token
         self._inherited = 0
         self._restored: int | None = None  # the mark of the application's token
-        self._unproven = NO_WATERMARK  # the last token's, which may be from another run
+        self._unproven: dict[int, int] = {}  # the watermark of each dormant row's token
         self._watermark = NO_WATERMARK  # the last that the application was told
         self._names = (hello.exchange, hello.run, index)
         self._table = table
@@ -53,8 +53,10 @@ class Checkpoints:
         table = self._table
         rows = (Row(c.seen, c.redelivered_below, _grace_ms(c)) for c in table.cursors.values())
         mark = max(self.handed, self._inherited)
-        # With no cursors, every row is the restored token's, whichever run that is of.
-        watermark = self._watermark if table.cursors else max(self._watermark, self._unproven)
+        watermark = self._watermark
+        if not (table.cursors or self.expected_rows()):
+            # Every row is the restored token's, whichever run that is of.
+            watermark = max([watermark, *(self._unproven[i] for i in self.dormant)])
         return self._pack(mark, watermark, table.told, (*rows, *self.dormant.values()))
 
     def parting_token(self) -> bytes:
@@ -84,17 +86,17 @@ class Checkpoints:
     def load(self, token: Token, *, this_run: bool) -> None:
         """Take a token's mark, and its rows as dormant ones."""
         self.handed = self.confirmed = token.mark
-        self._unproven = token.watermark
         for row in token.rows:
             incarnation = row.position.incarnation
             old = self.dormant.get(incarnation, row)
             position, suspect = old.position.merge(row.position), max(old.suspect, row.suspect)
             position = position._replace(resolved=max(position.resolved, token.barrier))
             self.dormant[incarnation] = Row(position, suspect, row.grace_ms)
+            self._unproven[incarnation] = token.watermark
             if this_run:
                 self.expected.add(incarnation)
         if this_run:
-            self._prove(token.barrier)
+            self._prove(token.watermark, token.barrier)
 
     def expected_rows(self) -> list[Row]:
         """Return the dormant rows that are known to be of this run."""
@@ -103,14 +105,14 @@ class Checkpoints:
     def wake(self, incarnation: int, now: float, label: str = "", replayed: int = 0) -> Cursor:
         """Move a dormant row to the table."""
         row = self.dormant.pop(incarnation)
-        self._prove(row.position.resolved)
+        self._prove(self._unproven.pop(incarnation), row.position.resolved)
         state = ProducerState(
             row.position, False, False, row.grace_ms, replayed, row.suspect, label
         )
         return self._table.learn(state, now)
 
-    def _prove(self, barrier: int) -> None:
-        self._watermark = max(self._watermark, self._unproven)
+    def _prove(self, watermark: int, barrier: int) -> None:
+        self._watermark = max(self._watermark, watermark)
         self.barrier = max(self.barrier, barrier)
         self._table.inherit(barrier)
 
