@@ -186,3 +186,11 @@ func TestAMemberKeepsItsPartitionsOnceTheGroupsInputHasEnded(t *testing.T) {
 	c.a.close(frame.CodeFinished)
 	c.reads("Inherited 0 ended", "EOF")
 }
+
+func TestAMemberThatIsSlowToHearItsLastEventsIsNotGivenUpOn(t *testing.T) {
+	c, _ := newOwner(t)
+	c.a.close(frame.CodeFinished)
+	c.b.close(frame.CodeFinished)
+	c.pass(2 * grace)
+	c.reads("Lost 0@1", "EOF")
+}

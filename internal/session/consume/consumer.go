@@ -163,7 +163,7 @@ func (c *Consumer) Tick(now time.Time) time.Duration {
 
 // overdue returns an error for whoever has been absent for too long.
 func (c *Consumer) overdue(now time.Time) error {
-	if c.atEnd() {
+	if c.inputEnded() { // however long the application takes over its last events
 		return nil
 	}
 	for _, ch := range c.channels {
