@@ -75,6 +75,14 @@ func TestAFinishedConsumerStaysUntilItsProducersDaemonMustKnow(t *testing.T) {
 	check.Equal(t, c.Err(), nil)
 }
 
+func TestBytesThatWaitedForAFrozenConsumerProveNothing(t *testing.T) {
+	c, _ := atItsEnd(t)
+	c.now = c.now.Add(timeout)
+	c.pass(tick)
+	c.b.cut()
+	c.leavesAfter(grace - timeout) // which comes before two more timeouts
+}
+
 func TestAnInheritedEndMayBeAskedAboutAtAnyDaemon(t *testing.T) {
 	c := readyConsumer(t, 1, 2)
 	c.a.producer(1, 0, ended, reported)

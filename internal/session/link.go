@@ -85,6 +85,7 @@ type Link struct {
 	queued, writing        []byte
 	awake                  bool // the driver will call Output again unprompted
 	upAt, heardAt, spokeAt time.Time
+	thawedAt               time.Time // when the client last found that it had itself been stopped for a timeout
 
 	cutFor    error // why the session cut the connection
 	lastErr   error
@@ -270,6 +271,12 @@ func (l *Link) UpAt() time.Time { return l.upAt }
 // HeardAt is when the daemon was last heard, as of the last tick.
 func (l *Link) HeardAt() time.Time { return l.heardAt }
 
+// HeardSince reports whether the daemon has been heard without a break from t to the last tick.
+// Bytes that waited for a client that was frozen do not show that.
+func (l *Link) HeardSince(t time.Time) bool {
+	return l.Up() && !l.upAt.After(t) && !l.thawedAt.After(t)
+}
+
 // Progressed notes that the link has carried something new, which resets the backoff.
 func (l *Link) Progressed() { l.fruitless = 0 }
 
@@ -297,6 +304,9 @@ func (l *Link) Wake() {
 // CheckTimers sends heartbeats, and cuts a connection that is silent.
 func (l *Link) CheckTimers(now time.Time) {
 	if l.Heard.Swap(false) && l.phase >= phaseUp {
+		if now.Sub(l.heardAt) > l.timeout { // or an earlier call would have cut the link
+			l.thawedAt = now
+		}
 		l.heardAt = now
 	}
 	switch {

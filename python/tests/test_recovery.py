@@ -118,6 +118,18 @@ def test_inherited_end_is_let_go_once_every_daemon_has_been_heard_for_two_timeou
         assert c.session.over == over
 
 
+def test_bytes_that_waited_for_a_frozen_consumer_prove_nothing():
+    c = Reading()
+    line = attach(c, "a", named(next=1, ended=True))
+    c.read()
+    c.advance(2 * TIMEOUT + 1)
+    line.say(HEARTBEAT)
+    for seconds, over in ((0, False), (2 * TIMEOUT, False), (1, True)):
+        keep_alive(c, seconds, line)
+        c.read()
+        assert c.session.over == over
+
+
 def test_consumer_that_has_only_inherited_tries_every_daemon():
     c = Reading("ab")
     attach(c, "a", named(next=1, ended=True, done=True))

@@ -72,7 +72,7 @@ func (ch *channel) lingers(now time.Time) bool {
 	// another. So if it is still heard after two, it has the confirmation.
 	mayNotKnow := func(s *Source) bool {
 		patience := s.HeardAt().Add(-2 * c.greeting.Timeout)
-		return !s.Retired() && (!s.Up() || ch.finishedAt.After(patience) || s.UpAt().After(patience))
+		return !s.Retired() && (ch.finishedAt.After(patience) || !s.HeardSince(patience))
 	}
 	mayAsk := func(p *row) bool {
 		switch {

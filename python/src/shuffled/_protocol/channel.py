@@ -103,7 +103,7 @@ class Channel:
         in_doubt = {
             s
             for s in sources
-            if not (s.connected and s.heard_at - max(s.changed_at, ended_at) > patience)
+            if not (s.connected and s.heard_at - max(s.steady_since, ended_at) > patience)
         }
         # The producer of an inherited End may be at any daemon.
         return bool(in_doubt) and any(

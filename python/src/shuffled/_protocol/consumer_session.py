@@ -132,6 +132,7 @@ class ConsumerSession(Session[Source]):
     def on_welcome(self, link: Source, welcome: Welcome, now: float) -> None:
         link.daemon, link.changed_at, link.welcomed_at = welcome.daemon, now, now
         link.declared = link.left = False
+        link.heard_at = link.steady_since = now
         for channel in self.intake.channels.values():
             channel.on_welcome(link)
         self.deadlines.on_welcome(now)
@@ -144,6 +145,8 @@ class ConsumerSession(Session[Source]):
         self._check_history(link, self._incarnations())
 
     def on_frame(self, link: Source, type_: int, fields: Fields, now: float) -> None:
+        if now - link.heard_at > self.settings.timeout:
+            link.steady_since = now  # the bytes may have waited for a frozen process
         link.heard_at = now
         match type_:
             case Type.DATA:

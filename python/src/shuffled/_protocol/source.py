@@ -18,6 +18,7 @@ class Source(Link):
         self.changed_at = now  # when it last connected or dropped
         self.welcomed_at = now
         self.heard_at = now
+        self.steady_since = now  # when it was last heard after a break
         self.history = History()
         self.window = Window()
         # What it has told a member of a run in progress, on any connection.
