@@ -165,10 +165,10 @@ func (j *job) wasToldToUseAnID() bool {
 		slices.ContainsFunc(j.consumers, func(c *consumer) bool { return told(&c.process) })
 }
 
-// neverFitted reports whether the job, or a consumer's codec, was refused memory that it had never had.
+// neverFitted reports whether the job, or a consumer's codec, was refused lent memory that it had never had.
 func (j *job) neverFitted() bool {
 	refused := func(p *process) bool {
-		return !p.links[0].Welcomed() && errors.Is(p.links[0].LastErr(), frame.CodeNoMemory)
+		return !p.links[0].Welcomed() && strings.Contains(fmt.Sprint(p.links[0].LastErr()), "give back what they have borrowed")
 	}
 	if slices.ContainsFunc(j.producers, func(p *producer) bool { return p.links[0].Welcomed() }) {
 		return j.layerBytes > 0 && slices.ContainsFunc(j.consumers, func(c *consumer) bool { return refused(&c.process) })

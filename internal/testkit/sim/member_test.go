@@ -32,6 +32,7 @@ type member struct {
 	reachableAt time.Time // when it last could hear its coordinator, or there was none
 	absent      bool      // it may have been away for long enough to lose its partitions
 	joinedLate  bool      // all the input had been handled by then
+	hasRead     bool
 	wasLost     bool
 
 	inEvent bool
@@ -138,7 +139,7 @@ func (m *member) observe(w *world, x *link, t frame.Type, payload []byte) {
 // missedAtADaemon reports whether the member was turned away by a daemon at which the run had
 // finished before it first got in.
 func (m *member) missedAtADaemon() bool {
-	return errors.Is(m.err, frame.CodeAlreadyFinished) && slices.ContainsFunc(m.links, func(x *link) bool {
+	return !m.hasRead && errors.Is(m.err, frame.CodeAlreadyFinished) && slices.ContainsFunc(m.links, func(x *link) bool {
 		return !x.sawRun && strings.HasPrefix(m.err.Error(), "daemon at "+x.Addr+":")
 	})
 }
@@ -308,7 +309,7 @@ func (m *member) apply(w *world, r session.Record) {
 	case r.Redelivered && !g.rough() && !p.mayRepeat && !w.daemonLost && !g.job.replaced:
 		w.failf("%v got a record of partition %d marked, though nobody has been lost", m, r.Partition)
 	}
-	t.exact[from.ordinal] = true
+	t.exact[from.ordinal], m.hasRead = true, true
 	w.progress(w.now)
 }
 
