@@ -169,6 +169,48 @@ func TestASpareMemberThatWasCutOffAtTheEndHasNotComeAfterIt(t *testing.T) {
 	}
 }
 
+func TestAMemberThatOutlivesItsRunTakesNoPartInTheNext(t *testing.T) {
+	finish := func(c *consumer) { c.b.welcome(wire.Welcome{History: wire.History{Finished: []uint64{1}}}) }
+	restart := func(c *consumer) { c.a.id += 10; c.reconnect(c.a); c.a.phase(0) }
+	for name, steps := range map[string][2]func(*consumer){
+		"it hears of the end first":     {finish, restart},
+		"it is given a partition first": {func(c *consumer) { restart(c); c.assign(0, 1) }, finish},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newMember(t, noRunID)
+			c.b.tell(frame.TypeProducer, local(1, 0))
+			c.a.cut()
+			c.b.cut()
+			steps[0](c)
+			steps[1](c)
+			c.pass(3 * timeout)
+			c.b.hearsOf("claim")
+			c.a.hearsLast("phase ended")
+			check.Equal(t, c.Err(), nil)
+		})
+	}
+}
+
+func TestAMemberThatSawItsRunGoOnAfterARestartEndsAsUsual(t *testing.T) {
+	c, _ := newOwner(t, noRunID)
+	c.a.cut()
+	c.a.id += 10
+	c.reconnect(c.a)
+	c.forget()
+	c.b.close(frame.CodeFinished)
+	c.a.hearsLast("holding 0@1 ended")
+}
+
+func TestACoordinatorUnderAnotherAddressMayAlsoHaveFoundAMemberLate(t *testing.T) {
+	c := idleMember(t, noRunID)
+	c.b.id = c.a.id
+	c.a.connect().cut()
+	c.b.connect().tell(frame.TypeProducer, local(1, 0))
+	c.b.cut()
+	c.b.welcome(wire.Welcome{History: wire.History{Finished: []uint64{1}}})
+	is(t, c.Err(), frame.CodeAlreadyFinished)
+}
+
 func TestAMemberThatADaemonNeverShowedTheRunHasComeAfterItsEnd(t *testing.T) {
 	c := idleMember(t)
 	c.reconnect(c.a)

@@ -58,9 +58,9 @@ class Line:
         self._connection = Connection(client.session, link, exposed=False, now=client.now)
         self.hello = self._connection.hello
 
-    def welcome(self, *frames, next_=0, replaced=False, history=NO_HISTORY, old=False):
+    def welcome(self, *frames, next_=0, replaced=False, history=NO_HISTORY, old=False, daemon=0):
         features = Feature.EVENTS | (0 if old else Feature.RUNS | Feature.CHECKPOINTS)
-        payload = struct.pack("<IQQB", features, ord(self.link.name[0]), next_, replaced)
+        payload = struct.pack("<IQQB", features, daemon or ord(self.link.name[0]), next_, replaced)
         return self.say(frame(Type.WELCOME, payload + (b"" if old else history.pack())), *frames)
 
     def say(self, *frames):

@@ -277,6 +277,26 @@ def test_spare_member_that_was_cut_off_at_the_end_has_not_come_after_it(run, sho
         assert isinstance(m.session.error, AlreadyFinishedError)
 
 
+@pytest.mark.parametrize("end_first", [True, False])
+def test_member_that_outlives_its_run_takes_no_part_in_the_next(end_first):
+    m = Member("ab")
+    m.join().cut()
+    m.dial("b").welcome(declaration(), named()).cut()
+    history = History(finished=(position().incarnation,))
+    if end_first:
+        b = m.dial("b").welcome(history=history)
+    a = m.dial().welcome(declaration(), Phase(0).frame(), daemon=1)
+    if not end_first:
+        a.say(order(Order.START))
+        b = m.dial("b").welcome(history=history)
+    m.advance(1)
+    assert not b.heard(Type.CLAIM)
+    heard = a.hear()
+    assert (Type.PHASE, bytes([Phase.ENDED])) in heard
+    assert (1, Holds.ENDED, 0) not in notes(heard, Type.HOLDING)
+    assert m.session.error is None
+
+
 def test_idle_member_gives_up_on_an_absent_coordinator():
     m = Member("ab")
     m.dial("b").welcome(declaration())

@@ -83,6 +83,13 @@ func (g *membership) hearOf(now time.Time, s *Source, p frame.Position) {
 type shown struct {
 	declaration bool
 	producers   map[uint64]bool // by incarnation
+	changes     int             // of the member's coordinator, when the last such connection ended
+}
+
+// mayHaveOutlived reports whether the daemon of s has finished the member's run, and the coordinator
+// may be serving the name's next one, whose partitions must not pass for ended.
+func (g *membership) mayHaveOutlived(s *Source) bool {
+	return s.finished && g.c.greeting.Run == "" && s.shown.changes != g.changes
 }
 
 // wasIn reports whether the daemon of s had let the member into the run that it now calls finished.
@@ -90,7 +97,7 @@ type shown struct {
 // since that may have been about to find the member late.
 func (g *membership) wasIn(s *Source) bool {
 	named := slices.ContainsFunc(s.history.Finished, func(incarnation uint64) bool { return s.shown.producers[incarnation] })
-	return !g.coordinatesAt(s) && (named || g.c.greeting.Run != "" && s.shown.declaration)
+	return !g.coordinatesAt(s) && s.daemon != g.daemon && (named || g.c.greeting.Run != "" && s.shown.declaration)
 }
 
 func (c *Consumer) checkHistories(now time.Time, incarnation uint64) {

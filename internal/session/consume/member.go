@@ -30,6 +30,8 @@ type membership struct {
 	link    *Source   // to the coordinator; nil while there is none
 	joined  bool      // the coordinator has answered on that link
 	heardAt time.Time // when that was last so
+	daemon  uint64    // the coordinator that it last joined
+	changes int       // how often that has been another than before
 	phase   wire.Phase
 	met     []frame.Position // the producers that daemons have named, in order of index
 
@@ -107,6 +109,12 @@ func (g *membership) findCoordinator(now time.Time) {
 
 // join tells the coordinator all that the member holds.
 func (g *membership) join(s *Source) {
+	if g.daemon != 0 && g.daemon != s.daemon {
+		g.changes++
+	}
+	if g.daemon = s.daemon; slices.ContainsFunc(g.c.sources, g.mayHaveOutlived) {
+		g.end(0)
+	}
 	g.link = s
 	send(g, wire.TypeJoin, wire.Join{Here: true, Name: g.CoordinatorName})
 	g.tellDeclaration()
@@ -252,7 +260,7 @@ func (g *membership) runFinished(now time.Time, s *Source, word *frame.Error) {
 	c := g.c
 	switch {
 	case g.ended():
-		if g.coordinatesAt(s) {
+		if s.finished = true; g.coordinatesAt(s) {
 			g.end(wire.PhaseDismissed)
 		}
 		return
@@ -260,7 +268,10 @@ func (g *membership) runFinished(now time.Time, s *Source, word *frame.Error) {
 		c.Fail(now, fmt.Errorf("daemon at %s: %w", s.Addr, word))
 		return
 	}
-	s.finished = true
+	if s.finished = true; !g.coordinatesAt(s) && g.mayHaveOutlived(s) {
+		g.end(0)
+		return
+	}
 	for _, ch := range slices.Clone(c.channels) {
 		if g.coordinatesAt(s) && !ch.allEnded() { // the group has gone on without this member
 			g.lose(ch, 0)

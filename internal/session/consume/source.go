@@ -110,19 +110,22 @@ func (s *Source) OnWait(now time.Time, h wire.History) {
 func (s *Source) OnWelcome(now time.Time, w wire.Welcome) error {
 	c := s.c
 	s.daemon, s.declared, c.connectedAt, c.relieved = w.Daemon, false, now, false
+	c.learn(now, s, w.History)
 	for _, ch := range c.channels {
 		s.claim(ch)
 	}
 	if c.group == nil {
 		s.granted(now, grant{c.channels[0], w.Replaced, w.Replaced})
 	}
-	c.learn(now, s, w.History)
 	c.group.findCoordinator(now)
 	return nil
 }
 
 // claim asks for a channel, which a fixed consumer has done with its Hello, and says how far it has got.
 func (s *Source) claim(ch *channel) {
+	if s.finished { // it can only have the name's next run
+		return
+	}
 	if s.c.group != nil {
 		session.Queue(&s.Link, wire.TypeClaim, wire.Note{Partition: ch.index, Epoch: ch.epoch, Value: ch.since})
 	}
@@ -341,7 +344,9 @@ func (s *Source) dropConnection(now time.Time) {
 		p.unreported = false
 	}
 	s.unreported, s.layout = nil, ring.Queue[span]{}
-	clear(s.grants)
+	if clear(s.grants); c.group != nil && !s.finished {
+		s.shown.changes = c.group.changes
+	}
 	for p := range c.rows {
 		if p.source == s && p.orphanedAt.IsZero() {
 			p.orphanedAt = now

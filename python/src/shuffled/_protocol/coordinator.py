@@ -12,6 +12,8 @@ class Coordinator:
         self.name = name
         self.link: Source | None = None
         self.answered = False  # on that link
+        self.daemon: int | None = None  # the one that the member last joined
+        self.changes = 0  # how often that has been another than before
         self._sources = sources
         self._place = place  # of its name among the member's
         self._heard_at = now
@@ -52,6 +54,8 @@ class Coordinator:
             self.send(join_frame(self.name, here=True))
         if self.link is None:
             return False
+        self.changes += self.daemon not in (None, self.link.daemon)
+        self.daemon = self.link.daemon
         # Every other daemon is told, so that it can refuse a member who takes it for the one.
         for source in connected:
             if source.daemon != self.link.daemon and source not in self._told:

@@ -50,14 +50,16 @@ class MemberSession(ConsumerSession):
         return "; ".join(filter(None, (coordinator, super().waiting_for())))
 
     def on_welcome(self, link: Source, welcome: Welcome, now: float) -> None:
+        super().on_welcome(link, welcome, now)
         if not self.over:
             self.ownership.claim_all(link)
-        super().on_welcome(link, welcome, now)
         self._find_coordinator()
 
     def on_drop(self, link: Source, now: float) -> None:
         super().on_drop(link, now)
         self._spans.pop(link, None)
+        if link not in self.ownership.finished:
+            link.coordinator_changes = self.coordinator.changes
         self.coordinator.on_drop(link)
         self._find_coordinator()
 
@@ -138,11 +140,16 @@ class MemberSession(ConsumerSession):
 
         A coordinator's word does not count, since that may have been about to find it late.
         """
-        if self.coordinator.is_at(link):
+        if self.coordinator.is_at(link) or link.daemon == self.coordinator.daemon:
             return False
         if self.settings.hello.run:
             return link.ever_declared
         return not link.named.isdisjoint(link.history.finished)
+
+    def _may_have_outlived(self, finished: Source) -> bool:
+        """Report whether the coordinator may be serving the run after the one that has finished."""
+        changed = finished.coordinator_changes != self.coordinator.changes
+        return changed and not self.settings.hello.run
 
     def _granted(self, partition: int, link: Source) -> Channel | None:
         """Return a partition's channel, unless what link says of it is about an earlier epoch."""
@@ -176,7 +183,12 @@ class MemberSession(ConsumerSession):
         if not (self.over or Phase.DISMISSED in self._phase) and self.coordinator.find():
             self._tell_declaration()
             self.ownership.report()
-            self._tell_phase()
+            if not self.input_ended() and any(
+                map(self._may_have_outlived, self.ownership.finished)
+            ):
+                self._end_input(dismissed=False)
+            else:
+                self._tell_phase()
 
     def _tell_declaration(self) -> None:
         """Bring the declaration to a coordinator that no producer uses."""
@@ -216,13 +228,15 @@ class MemberSession(ConsumerSession):
 
     def _on_finished(self, link: Source, close: Close) -> None:
         coordinates = self.coordinator.is_at(link)
+        took_part = self.intake.has_read or self.parcels.received_any or self._was_in(link)
+        if close.code == Code.ALREADY_FINISHED and not (took_part or self.input_ended()):
+            self.fail(close.error(link.name))
+            return
+        if link not in self.ownership.finished:
+            self.ownership.finished.append(link)
+        if not coordinates and self._may_have_outlived(link):
+            self._end_input(dismissed=False)
         if not self.input_ended():
-            took_part = self.intake.has_read or self.parcels.received_any or self._was_in(link)
-            if close.code == Code.ALREADY_FINISHED and not took_part:
-                self.fail(close.error(link.name))
-                return
-            if link not in self.ownership.finished:
-                self.ownership.finished.append(link)
             for channel in list(self.intake.channels.values()):
                 if coordinates and not channel.table.all_ended():
                     self.ownership.lose(channel)  # the group has gone on without this member

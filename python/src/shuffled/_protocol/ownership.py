@@ -208,7 +208,7 @@ class Ownership:
             self._revoke(channel)
 
     def _claim(self, channel: Channel, source: Source) -> None:
-        if source.connected:
+        if source.connected and source not in self.finished:  # or it has the name's next run
             since = self._tenures[channel].since
             source.queued.append(Note(channel.index, channel.epoch, 0, since).frame(Type.CLAIM))
 

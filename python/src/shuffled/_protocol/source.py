@@ -24,6 +24,7 @@ class Source(Link):
         # What it has told a member of a run in progress, on any connection.
         self.ever_declared = False
         self.named: set[int] = set()  # producers' incarnations
+        self.coordinator_changes = 0  # when the last such connection ended
         # The rest belongs to one connection.
         self.declared = False
         self.left = False  # the daemon has shut down in good order
