@@ -17,6 +17,7 @@ import (
 // ownership is a channel's state for that.
 type ownership struct {
 	epoch    uint64  // the highest that has been claimed
+	since    uint64  // the epoch at which its line of handovers began
 	owner    *member // who claimed it
 	claimant *member // the owner, unless it has let go or its link has ended
 	moving   bool    // the holder changes once the frame that is being written is complete
@@ -52,11 +53,11 @@ func (c *channel) supersede(n wire.Note) {
 	if c.owner != nil || c.holder != nil {
 		c.grant = wire.GrantedReplaced
 	}
-	if c.grant != 0 && !c.clean && c.epoch < n.Value {
+	if c.grant != 0 && !c.clean && c.since != n.Value {
 		c.grant |= wire.GrantedSuspect
 		c.inherit()
 	}
-	c.epoch, c.inheritedMark = n.Epoch, c.mark
+	c.epoch, c.since, c.inheritedMark = n.Epoch, n.Value, c.mark
 }
 
 // partitionAt returns a channel, which it adds if the run is not declared.

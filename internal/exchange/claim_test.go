@@ -47,11 +47,12 @@ func TestAClaimIsSuspectUnlessTheLastOwnerPassedItsPositionsOn(t *testing.T) {
 		since uint64
 		want  []string
 	}{
-		"it said nothing":         {func(*peer) {}, 7, suspect},
-		"it yielded":              {func(m *peer) { m.yield(0, 5) }, 7, suspect},
-		"it yielded clean":        {func(m *peer) { m.tell(wire.TypeYield, wire.Note{Epoch: 5, Kind: wire.YieldClean}) }, 7, trusted},
-		"it handed over":          {func(*peer) {}, 5, trusted},
-		"a later one handed over": {func(*peer) {}, 6, suspect},
+		"it said nothing":  {func(*peer) {}, 7, suspect},
+		"it yielded":       {func(m *peer) { m.yield(0, 5) }, 7, suspect},
+		"it yielded clean": {func(m *peer) { m.tell(wire.TypeYield, wire.Note{Epoch: 5, Kind: wire.YieldClean}) }, 7, trusted},
+		"it handed over":   {func(*peer) {}, 5, trusted},
+		"an earlier one, frozen meanwhile, handed over": {func(*peer) {}, 3, suspect},
+		"a later one handed over":                       {func(*peer) {}, 6, suspect},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, _, owner, next := claimedPartition(t)
