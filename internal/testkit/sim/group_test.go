@@ -124,6 +124,9 @@ func (g *group) step(w *world) bool {
 func (g *group) checkAssigned(w *world, m *member, e consume.Event) {
 	p := &g.partitions[e.Partition]
 	other := slices.IndexFunc(g.members, func(o *member) bool { return o.running() && o.owned[e.Partition] != nil })
+	if other >= 0 { // the clock may have jumped since its last turn
+		g.members[other].noteAbsence(w)
+	}
 	switch {
 	case m.owned[e.Partition] != nil || other >= 0 && !g.absences:
 		w.failf("%v was assigned partition %d while member %d owns it", m, e.Partition, other)
