@@ -229,6 +229,12 @@ func TestAReportedProducerHoldsItsIndex(t *testing.T) {
 	check.Equal(t, d.status().Consumers[0].State, exchange.StateConnected)
 }
 
+func TestAReportedEndDoesNotKeepAnOpenExchangesProducerOut(t *testing.T) {
+	d := newDaemon(t, 0, 1)
+	d.consumer(0).confirm(d.elsewhere(0).atEnd())
+	d.producer(0).isIn()
+}
+
 func TestARunLingersForAProducerThatMayComeToAskAboutItsEnd(t *testing.T) {
 	for name, ending := range map[string]func(d *daemon, far, c *peer){
 		"it comes": func(_ *daemon, far, _ *peer) {

@@ -81,6 +81,12 @@ func TestBytesThatWaitedForAFrozenConsumerProveNothing(t *testing.T) {
 	c.pass(tick)
 	c.b.cut()
 	c.leavesAfter(grace - timeout) // which comes before two more timeouts
+
+	c, _ = atItsEnd(t)
+	c.now = c.now.Add(timeout - tick) // no daemon drops a link in that time
+	c.pass(tick)
+	c.b.cut()
+	c.leavesAfter(timeout)
 }
 
 func TestAnInheritedEndMayBeAskedAboutAtAnyDaemon(t *testing.T) {

@@ -215,3 +215,16 @@ func TestAParcelDoesNotProveATokenOfAnotherRun(t *testing.T) {
 	c.b.input(0, 1, 0).event(frame.KindWatermark, 5)
 	c.reads("Watermark 5")
 }
+
+func TestAProvenTokensBarrierPassesIntoTheNext(t *testing.T) {
+	c := newFixed(t, token("r", 0, local(1, 0, at(1, 0), barrier(3))).Encode(), manually)
+	next, err := checkpoint.Decode(c.checkpoint(), "x", "r", 0)
+	check.Equal(t, err, nil)
+	check.Equal(t, next.Barrier, 3)
+}
+
+func TestRecordsBeyondATokenAreMarkedIfAnEarlierDaemonMayHaveSentThem(t *testing.T) {
+	c := newFixed(t, token("r", 0, local(1, 0)).Encode(), manually)
+	c.b.input(0, 1, 0, func(p *frame.Producer) { p.Replayed = 1 }).send("a", "b")
+	c.reads("a?", "b")
+}

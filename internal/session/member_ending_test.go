@@ -201,6 +201,22 @@ func TestAMemberThatSawItsRunGoOnAfterARestartEndsAsUsual(t *testing.T) {
 	c.a.hearsLast("holding 0@1 ended")
 }
 
+func TestAMemberThatReturnsToTheSameCoordinatorEndsAsUsual(t *testing.T) {
+	c, _ := newOwner(t, noRunID)
+	c.b.close(frame.CodeFinished)
+	c.a.cut()
+	c.reconnect(c.a)
+	c.a.hearsLast("holding 0@1 ended", "phase")
+}
+
+func TestAMemberWhoseInputHasEndedClaimsNothingOfTheNextRun(t *testing.T) {
+	c, _ := newOwner(t, noRunID)
+	c.a.phase(wire.PhaseEnded)
+	c.b.cut()
+	c.b.welcome(wire.Welcome{History: wire.History{Finished: []uint64{1}}})
+	c.b.hearsOf("claim")
+}
+
 func TestACoordinatorUnderAnotherAddressMayAlsoHaveFoundAMemberLate(t *testing.T) {
 	c := idleMember(t, noRunID)
 	c.b.id = c.a.id
