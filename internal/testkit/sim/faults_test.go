@@ -54,7 +54,7 @@ func (d *daemon) kill(w *world) {
 		c.cut(w)
 	}
 	d.stop(w)
-	d.startAt, w.daemonLost = w.now.Add(w.upTo(1+w.upTo(2*timeout))), true
+	d.startAt, d.wasKilled, w.daemonLost = w.now.Add(w.upTo(1+w.upTo(2*timeout))), true, true
 }
 
 // retireDaemon lets one of several daemons leave for good, once its producers are done.

@@ -365,7 +365,7 @@ func (g *group) problem(w *world) error {
 	counted := g.job.routing.Producers > 0
 	for _, m := range g.members {
 		// One that comes after the end is told so, or waits for the name's next run.
-		late := counted && (m.absent || g.lostLate && g.fixed || m.joinedAt.IsZero() || m.joinedLate || m.missedAtADaemon())
+		late := counted && (m.absent || g.lostLate && g.fixed || m.joinedAt.IsZero() || m.joinedLate || m.mayPassForLate())
 		switch {
 		case m.dead || m.finished || !counted && m.err == nil && !m.leaving:
 		case late && (m.err == nil && !m.leaving || errors.Is(m.err, frame.CodeAlreadyFinished) || errors.Is(m.err, frame.CodeProducerLost) || errors.Is(m.err, frame.CodeConsumerLost)):

@@ -136,12 +136,19 @@ func (m *member) observe(w *world, x *link, t frame.Type, payload []byte) {
 	g.midStep = true
 }
 
-// missedAtADaemon reports whether the member was turned away by a daemon at which the run had
-// finished before it first got in.
-func (m *member) missedAtADaemon() bool {
-	return !m.hasRead && errors.Is(m.err, frame.CodeAlreadyFinished) && slices.ContainsFunc(m.links, func(x *link) bool {
-		return !x.sawRun && strings.HasPrefix(m.err.Error(), "daemon at "+x.Addr+":")
-	})
+// mayPassForLate reports whether the member has read nothing, and was turned away by a daemon that
+// cannot know it to be of the run: one that it never got into, or a restarted coordinator.
+func (m *member) mayPassForLate() bool {
+	if m.hasRead || !errors.Is(m.err, frame.CodeAlreadyFinished) {
+		return false
+	}
+	by := m.links[m.group.coordinator.index] // whose late flag names no daemon
+	for _, x := range m.links {
+		if strings.HasPrefix(m.err.Error(), "daemon at "+x.Addr+":") {
+			by = x
+		}
+	}
+	return !by.sawRun || by.daemon == m.group.coordinator && by.daemon.wasKilled
 }
 
 func (m *member) application(w *world) {

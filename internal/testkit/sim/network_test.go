@@ -88,6 +88,7 @@ type daemon struct {
 	skew           time.Duration // of its clock
 	index          int
 	left           bool
+	wasKilled      bool
 }
 
 func (d *daemon) start(w *world) {
